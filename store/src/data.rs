@@ -1,0 +1,88 @@
+//! A fact's payload: JSON text that is known to parse again.
+
+use std::sync::{Arc, OnceLock};
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::{Error, Result};
+
+/// The deepest payload. The parser stops at 128, and facts get wrapped in other JSON.
+pub const MAX_DEPTH: usize = 120;
+
+/// `serde_json` reads an object that starts with such a key as something else, or not at all.
+const RESERVED_KEY: &str = "$serde_json::private::";
+
+/// Parsed only when someone looks inside: most facts are written and never read.
+#[derive(Debug, Clone)]
+pub struct Data {
+    text: String,
+    parsed: OnceLock<Arc<Value>>,
+}
+
+impl Data {
+    pub fn new(payload: &impl Serialize) -> Result<Self> {
+        let text = serde_json::to_string(payload).map_err(|e| Error::Unstorable(e.to_string()))?;
+        check(&text, MAX_DEPTH).map_err(Error::Unstorable)?;
+        Ok(Self::stored(text))
+    }
+
+    /// Like [`Data::new`], and keeps the value for those who will read it.
+    pub fn from_value(payload: Value) -> Result<Self> {
+        let text = Self::new(&payload)?.text;
+        Ok(Self { text, parsed: OnceLock::from(Arc::new(payload)) })
+    }
+
+    pub(crate) fn stored(text: String) -> Self {
+        Self { text, parsed: OnceLock::new() }
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Null only if the file was edited behind our back.
+    pub fn value(&self) -> &Arc<Value> {
+        self.parsed.get_or_init(|| Arc::new(serde_json::from_str(&self.text).unwrap_or_default()))
+    }
+}
+
+/// Parses JSON from outside, refusing what the log could not hold.
+pub fn parse_json(text: &str, max_depth: usize) -> Result<Value, String> {
+    let text = text.trim_start_matches('\u{feff}');
+    check(text, max_depth)?;
+    serde_json::from_str(text).map_err(|error| format!("invalid JSON: {error}"))
+}
+
+fn check(text: &str, max_depth: usize) -> Result<(), String> {
+    if text.len() <= max_depth && !text.contains('$') {
+        return Ok(());
+    }
+    let bytes = text.as_bytes();
+    let (mut at, mut depth, mut first_key) = (0, 0_usize, false);
+    while let Some(&byte) = bytes.get(at) {
+        at += 1;
+        match byte {
+            b'"' => {
+                if first_key && bytes[at..].starts_with(RESERVED_KEY.as_bytes()) {
+                    return Err(format!("keys that start with `{RESERVED_KEY}` are reserved; rename the key"));
+                }
+                while let Some(&inner) = bytes.get(at) {
+                    at += if inner == b'\\' { 2 } else { 1 };
+                    if inner == b'"' {
+                        break;
+                    }
+                }
+            }
+            b'{' | b'[' if depth == max_depth => {
+                return Err(format!("the value is nested more than {max_depth} levels deep; flatten it"));
+            }
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' => depth = depth.saturating_sub(1),
+            _ if byte.is_ascii_whitespace() => continue,
+            _ => {}
+        }
+        first_key = byte == b'{';
+    }
+    Ok(())
+}

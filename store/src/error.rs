@@ -1,0 +1,32 @@
+use std::path::PathBuf;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "{} was written by a newer Factline ({part} format {found}, this one reads up to {known}); \
+         upgrade Factline. The file was not changed",
+        path.display()
+    )]
+    NewerFormat { path: PathBuf, part: String, found: usize, known: usize },
+
+    #[error("{} is not a Factline log; move it away or choose another home", .0.display())]
+    Foreign(PathBuf),
+
+    #[error("cannot open {}: {cause}", path.display())]
+    Open { path: PathBuf, cause: rusqlite::Error },
+
+    #[error("fact {seq} is damaged ({cause}); restore the log from a backup")]
+    Damaged { seq: i64, cause: String },
+
+    /// The value is refused, because the log could not give it back as it came.
+    #[error("{0}")]
+    Unstorable(String),
+
+    #[error("the log cannot be written: {0}")]
+    Unwritable(String),
+
+    #[error("the log cannot be read: {0}")]
+    Read(#[from] rusqlite::Error),
+}

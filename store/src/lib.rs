@@ -1,0 +1,25 @@
+//! The log: facts in one SQLite file, chained by hash, written by one group-committing thread.
+//!
+//! This crate knows nothing of playbooks. Whoever keeps projections beside the facts brings their
+//! [`Schema`] and adds [`Statement`]s to the [`Batch`] that holds the facts they follow from.
+
+mod chain;
+mod data;
+mod error;
+mod fact;
+mod format;
+mod log;
+mod query;
+mod scan;
+mod writer;
+
+pub use chain::Chain;
+pub use data::{Data, MAX_DEPTH, parse_json};
+pub use error::{Error, Result};
+pub use fact::{Draft, Fact, Origin, Seq, Source, format_time};
+pub use format::Schema;
+pub use log::Log;
+pub use query::{Query, glob_matches, scalar_text};
+pub use rusqlite as sql;
+pub use scan::{Order, Scan};
+pub use writer::{Batch, Statement, Writer};

@@ -1,0 +1,190 @@
+//! The one thread that writes. It commits whatever is queued, so batches grow with load.
+//!
+//! Batches commit in the order submitted and none is ever skipped: after a failure the same ones
+//! are tried again. What is on disk is therefore always a prefix of what was submitted, and a
+//! submitter may build on its own earlier batches without waiting for them.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex};
+use rusqlite::types::Value;
+use rusqlite::{Connection, TransactionBehavior, params_from_iter};
+use uuid::Uuid;
+
+use crate::{Error, Fact, Result, Schema, format, format_time};
+
+/// Past this many queued bytes, [`Writer::submit`] waits.
+const QUEUE_BYTES: usize = 8 << 20;
+const ROW_OVERHEAD: usize = 400;
+const RETRY_PAUSE: Duration = Duration::from_millis(200);
+
+/// A change to a projection.
+#[derive(Debug)]
+pub struct Statement {
+    pub sql: &'static str,
+    pub params: Vec<Value>,
+}
+
+/// Builds a [`Statement`] from SQL and anything that converts to SQLite values.
+#[macro_export]
+macro_rules! statement {
+    ($sql:expr $(, $param:expr)* $(,)?) => {
+        $crate::Statement { sql: $sql, params: vec![$($param.into()),*] }
+    };
+}
+
+/// Facts and the projection changes that follow from them. All of it commits, or none.
+#[derive(Default)]
+pub struct Batch {
+    pub facts: Vec<Arc<Fact>>,
+    pub statements: Vec<Statement>,
+    /// Called on the writer's thread once the batch is on disk, and otherwise dropped.
+    pub after_commit: Vec<Box<dyn FnOnce() + Send>>,
+}
+
+impl Batch {
+    pub fn is_empty(&self) -> bool {
+        self.facts.is_empty() && self.statements.is_empty() && self.after_commit.is_empty()
+    }
+}
+
+#[derive(Default)]
+struct Queue {
+    batches: Vec<Batch>,
+    bytes: usize,
+    trouble: Option<String>,
+    closing: bool,
+}
+
+#[derive(Default)]
+struct Shared {
+    queue: Mutex<Queue>,
+    filled: Condvar,
+    drained: Condvar,
+}
+
+pub struct Writer {
+    shared: Arc<Shared>,
+    thread: Mutex<Option<JoinHandle<()>>>,
+}
+
+impl Writer {
+    /// Creates or upgrades the file. The caller makes sure that no other process writes to it.
+    pub fn open(path: &Path, schemas: &[Schema]) -> Result<Self> {
+        let db = format::open_for_writing(path, schemas)?;
+        let shared = Arc::<Shared>::default();
+        let work = shared.clone();
+        let thread = std::thread::Builder::new()
+            .name("log-writer".into())
+            .spawn(move || write_until_closed(db, &work))
+            .map_err(|error| Error::Unwritable(error.to_string()))?;
+        Ok(Self { shared, thread: Mutex::new(Some(thread)) })
+    }
+
+    /// Queues a batch, waiting only while the queue is full.
+    pub fn submit(&self, batch: Batch) {
+        let bytes: usize = batch.facts.iter().map(|fact| fact.data.text().len() + ROW_OVERHEAD).sum();
+        let mut queue = self.shared.queue.lock();
+        self.shared.drained.wait_while(&mut queue, |queue| queue.bytes > QUEUE_BYTES && !queue.closing);
+        if queue.closing {
+            return;
+        }
+        queue.bytes += bytes;
+        queue.batches.push(batch);
+        drop(queue);
+        self.shared.filled.notify_one();
+    }
+
+    /// Why commits are failing at present, if they are.
+    pub fn trouble(&self) -> Option<String> {
+        self.shared.queue.lock().trouble.clone()
+    }
+
+    /// Commits what is queued, if the disk allows, and ends the thread.
+    pub fn close(&self) {
+        self.shared.queue.lock().closing = true;
+        self.shared.filled.notify_one();
+        self.shared.drained.notify_all();
+        if let Some(thread) = self.thread.lock().take()
+            && thread.thread().id() != std::thread::current().id()
+        {
+            let _ = thread.join();
+        }
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+fn write_until_closed(mut db: Connection, shared: &Shared) {
+    loop {
+        let mut queue = shared.queue.lock();
+        shared.filled.wait_while(&mut queue, |queue| queue.batches.is_empty() && !queue.closing);
+        let group = std::mem::take(&mut queue.batches);
+        queue.bytes = 0;
+        drop(queue);
+        shared.drained.notify_all();
+        if group.is_empty() {
+            return;
+        }
+        while let Err(error) = commit(&mut db, &group) {
+            let mut queue = shared.queue.lock();
+            if queue.trouble.replace(error.to_string()).is_none() {
+                tracing::error!("the log cannot be written: {error}; new work is refused until it can");
+            }
+            if queue.closing {
+                queue.batches.clear();
+                return;
+            }
+            drop(queue);
+            std::thread::sleep(RETRY_PAUSE);
+        }
+        if shared.queue.lock().trouble.take().is_some() {
+            tracing::info!("the log can be written again");
+        }
+        for action in group.into_iter().flat_map(|batch| batch.after_commit) {
+            action();
+        }
+    }
+}
+
+fn commit(db: &mut Connection, group: &[Batch]) -> rusqlite::Result<()> {
+    if group.iter().all(|batch| batch.facts.is_empty() && batch.statements.is_empty()) {
+        return Ok(());
+    }
+    let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    let mut insert = transaction.prepare_cached(
+        "INSERT INTO facts (seq, id, time, type, source, actor, namespace, correlation_id, cause, hash, salt, data)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+    )?;
+    let (mut id, mut correlation_id) = (Uuid::encode_buffer(), Uuid::encode_buffer());
+    for batch in group {
+        for fact in &batch.facts {
+            insert.execute((
+                fact.seq,
+                &*fact.id.hyphenated().encode_lower(&mut id),
+                format_time(fact.time),
+                &*fact.kind,
+                fact.origin.source.as_str(),
+                &*fact.origin.actor,
+                &*fact.origin.namespace,
+                &*fact.origin.correlation_id.hyphenated().encode_lower(&mut correlation_id),
+                fact.origin.cause,
+                fact.hash,
+                fact.salt,
+                fact.data.text(),
+            ))?;
+        }
+        for statement in &batch.statements {
+            transaction.prepare_cached(statement.sql)?.execute(params_from_iter(&statement.params))?;
+        }
+    }
+    drop(insert);
+    transaction.commit()
+}
