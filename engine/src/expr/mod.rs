@@ -1,0 +1,17 @@
+//! `${...}`: Jinja expressions over a run's data, and the argument trees that hold them.
+
+mod bridge;
+mod condition;
+mod expression;
+mod filters;
+mod jinja;
+mod reference;
+mod template;
+mod url;
+
+pub(crate) use condition::Condition;
+pub(crate) use expression::Expression;
+pub use jinja::{check_page, render_page};
+pub(crate) use reference::{Reference, Scope, Segment, TriggerScope, resolve_in_fact};
+pub use template::Template;
+pub(crate) use template::{Rendering, TextRule};

@@ -1,0 +1,93 @@
+//! A path that an expression reads, such as `trigger.body.items[0].sku`.
+
+use std::fmt;
+use std::sync::Arc;
+
+use factline_store::Fact;
+use serde_json::Value;
+
+use super::bridge::Part;
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Segment {
+    Key(String),
+    Index(usize),
+}
+
+impl Segment {
+    pub fn step_into<'v>(&self, value: &'v Value) -> Option<&'v Value> {
+        match self {
+            Self::Key(key) => value.get(key),
+            Self::Index(index) => value.get(index),
+        }
+    }
+
+    pub fn key(&self) -> Option<&str> {
+        match self {
+            Self::Key(key) => Some(key),
+            Self::Index(_) => None,
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Reference {
+    pub root: String,
+    pub path: Vec<Segment>,
+    /// Followed by `| default` or `is defined`.
+    pub optional: bool,
+}
+
+/// The names that expressions can see.
+pub(crate) trait Scope {
+    /// A shared value under `root`, and how many segments of `path` it took to get there.
+    fn resolve(&self, root: &str, path: &[Segment]) -> Option<(Arc<Value>, usize)>;
+}
+
+/// All that exists before a run does.
+pub(crate) struct TriggerScope<'f>(pub &'f Fact);
+
+impl Scope for TriggerScope<'_> {
+    fn resolve(&self, root: &str, path: &[Segment]) -> Option<(Arc<Value>, usize)> {
+        (root == "trigger").then(|| resolve_in_fact(self.0, path))?
+    }
+}
+
+pub(crate) fn resolve_in_fact(fact: &Fact, path: &[Segment]) -> Option<(Arc<Value>, usize)> {
+    let Some(first) = path.first() else { return Some((Arc::new(fact.flattened()), 0)) };
+    match first.key()? {
+        "data" => Some((fact.data.value().clone(), 1)),
+        name if Fact::ENVELOPE.contains(&name) => Some((Arc::new(fact.field(name)?.into_owned()), 1)),
+        _ => Some((fact.data.value().clone(), 0)),
+    }
+}
+
+impl Reference {
+    /// The first segment, which for `steps` is the step's id.
+    pub fn first_key(&self) -> Option<&str> {
+        self.path.first()?.key()
+    }
+
+    pub fn look_up<T>(&self, scope: &dyn Scope, read: impl FnOnce(&Value) -> T) -> Option<T> {
+        let (root, taken) = scope.resolve(&self.root, &self.path)?;
+        self.path[taken..].iter().try_fold(&*root, |value, segment| segment.step_into(value)).map(read)
+    }
+
+    pub(super) fn to_jinja(&self, scope: &dyn Scope) -> minijinja::Value {
+        match scope.resolve(&self.root, &self.path) {
+            Some((root, taken)) => Part::at(&root, self.path[taken..].to_vec()),
+            None => minijinja::Value::UNDEFINED,
+        }
+    }
+}
+
+impl fmt::Display for Reference {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.root)?;
+        self.path.iter().try_for_each(|segment| match segment {
+            Segment::Key(key) if key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') => write!(f, ".{key}"),
+            Segment::Key(key) => write!(f, "[{key:?}]"),
+            Segment::Index(index) => write!(f, "[{index}]"),
+        })
+    }
+}

@@ -1,0 +1,62 @@
+//! The `[limits]` settings.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    pub playbook_bytes: usize,
+    pub playbook_expanded_bytes: usize,
+    pub body_bytes: usize,
+    pub nesting: usize,
+    pub output_bytes: usize,
+    pub for_each_items: usize,
+    /// Requests that are accepted and not yet answered, or runs that are under way and not waiting.
+    pub queue: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            playbook_bytes: 64 << 10,
+            playbook_expanded_bytes: 1 << 20,
+            body_bytes: 4 << 20,
+            nesting: 64,
+            output_bytes: 16 << 20,
+            for_each_items: 100_000,
+            queue: 4096,
+        }
+    }
+}
+
+impl Limits {
+    /// Leaves room for the levels that facts and step results put around a value.
+    pub const MAX_NESTING: usize = 100;
+
+    /// For playbooks that were accepted once, and must load whatever the settings are now.
+    pub(crate) fn widest() -> Self {
+        let (playbook_bytes, playbook_expanded_bytes) = (usize::MAX, usize::MAX);
+        Self { playbook_bytes, playbook_expanded_bytes, nesting: Self::MAX_NESTING, ..Self::default() }
+    }
+}
+
+/// About the length of a value's JSON text, without writing it.
+pub fn weight(value: &Value) -> usize {
+    match value {
+        Value::Null | Value::Bool(_) => 4,
+        Value::Number(number) => number.as_str().len(),
+        Value::String(text) => text.len() + 2,
+        Value::Array(items) => items.iter().map(|item| weight(item) + 1).sum::<usize>() + 1,
+        Value::Object(fields) => fields.iter().map(|(key, item)| key.len() + weight(item) + 4).sum::<usize>() + 1,
+    }
+}
+
+/// How many levels of lists and objects a value has.
+pub fn nesting(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(nesting).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(nesting).max().unwrap_or(0),
+        _ => 0,
+    }
+}

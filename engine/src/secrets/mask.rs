@@ -1,0 +1,126 @@
+//! Finds secret values, as they are and in their usual encodings, and replaces them with a label.
+
+use std::collections::BTreeMap;
+
+use aho_corasick::{AhoCorasick, MatchKind};
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE};
+use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
+
+/// Masking anything shorter would wreck ordinary data, and would show what the value is.
+const SHORTEST: usize = 4;
+/// An encoded or partial form needs more, as it matches by chance more easily.
+const SHORTEST_DERIVED: usize = 8;
+
+const COMPONENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+const FORM: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'*');
+const QUERY: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>');
+
+#[derive(Debug, Default)]
+pub struct Masker {
+    finder: Option<AhoCorasick>,
+    labels: Vec<String>,
+}
+
+impl Masker {
+    pub const SHORTEST: usize = SHORTEST;
+
+    pub fn new<'a>(labelled: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
+        let mut patterns = BTreeMap::new();
+        for (label, value) in labelled.into_iter().filter(|(_, value)| value.len() >= SHORTEST) {
+            for form in forms(value) {
+                patterns.entry(form).or_insert_with(|| format!("[masked:{label}]"));
+            }
+        }
+        let finder = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(patterns.keys());
+        let finder = finder.expect("secrets are bounded far below the automaton's limits");
+        Self { finder: (!patterns.is_empty()).then_some(finder), labels: patterns.into_values().collect() }
+    }
+
+    /// The label of the first secret in `text`.
+    pub fn find(&self, text: &str) -> Option<&str> {
+        Some(&self.labels[self.finder.as_ref()?.find(text)?.pattern()])
+    }
+
+    pub fn mask_text(&self, text: &mut String) {
+        if let Some(finder) = self.finder.as_ref().filter(|finder| finder.is_match(text.as_str())) {
+            *text = finder.replace_all(text, &self.labels);
+        }
+    }
+
+    pub fn mask(&self, value: &mut Value) {
+        match value {
+            Value::Null | Value::Bool(_) => {}
+            Value::String(text) => self.mask_text(text),
+            Value::Number(number) => {
+                if let Some(label) = self.find(number.as_str()) {
+                    *value = label.into();
+                }
+            }
+            Value::Array(items) => items.iter_mut().for_each(|item| self.mask(item)),
+            Value::Object(fields) => {
+                fields.values_mut().for_each(|field| self.mask(field));
+                if fields.keys().any(|key| self.find(key).is_some()) {
+                    let masked = |(mut key, field)| {
+                        self.mask_text(&mut key);
+                        (key, field)
+                    };
+                    *fields = std::mem::take(fields).into_iter().map(masked).collect();
+                }
+            }
+        }
+    }
+}
+
+fn forms(value: &str) -> Vec<String> {
+    let json = Value::from(value).to_string();
+    let json = &json[1..json.len() - 1];
+    let escape = |unit: u16| if unit < 128 { char::from(unit as u8).to_string() } else { format!("\\u{unit:04x}") };
+    let html = value.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;");
+    let mut forms = vec![
+        value.to_owned(),
+        json.to_owned(),
+        json.replace('/', "\\/"),
+        json.encode_utf16().map(escape).collect(),
+        html.replace('\'', "&#39;"),
+        html.replace('\'', "&#x27;"),
+        html.replace('\'', "&#x27;").replace('/', "&#x2f;"),
+        hex::encode(value),
+        hex::encode_upper(value),
+    ];
+    for reserved in [COMPONENT, FORM, QUERY] {
+        let encoded = utf8_percent_encode(value, reserved).to_string();
+        forms.extend([encoded.replace("%20", "+"), encoded.replace("%2F", "/"), encoded]);
+    }
+    let mut derived = parts(value);
+    for alphabet in [STANDARD, URL_SAFE] {
+        let whole = alphabet.encode(value);
+        derived.extend([whole.trim_end_matches('=').to_owned(), whole]);
+        // Inside longer base64, such as a Basic header, the value may start at any of three offsets.
+        // These are the characters that depend on the value alone.
+        for offset in 0..3 {
+            let encoded = alphabet.encode([&[0; 2][..offset], value.as_bytes()].concat());
+            derived.push(encoded[(offset * 4).div_ceil(3)..(offset + value.len()) * 4 / 3].to_owned());
+        }
+    }
+    forms.extend(derived.into_iter().filter(|form| form.len() >= SHORTEST_DERIVED));
+    forms
+}
+
+/// Pieces that peers echo by themselves: the text without the space around it, the long lines of a
+/// key file, and what is secret about a URL.
+fn parts(value: &str) -> Vec<String> {
+    const TOKEN_LIKE: usize = 16;
+    let value = value.trim();
+    let mut parts = vec![value];
+    parts.extend(value.lines().map(str::trim).filter(|line| line.len() >= 40 && !line.starts_with("-----")));
+    if let Some((_, rest)) = value.split_once("://") {
+        let (authority, target) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
+        parts.extend(authority.rsplit_once('@').and_then(|(user, _)| Some(user.split_once(':')?.1)));
+        parts.extend(
+            [target].into_iter().chain(target.split(['/', '?', '&', '='])).filter(|part| part.len() >= TOKEN_LIKE),
+        );
+    }
+    parts.into_iter().map(str::to_owned).collect()
+}

@@ -1,0 +1,117 @@
+//! Secrets: encrypted at rest, apart from the facts, and masked wherever they come back.
+
+mod mask;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use chacha20poly1305::aead::Aead;
+use chacha20poly1305::{KeyInit, XChaCha20Poly1305};
+use hmac::{Hmac, Mac};
+use parking_lot::RwLock;
+use sha2::Sha256;
+
+pub use mask::Masker;
+
+use crate::{Failure, FailureKind};
+
+/// The names under which playbooks see the ingest token.
+pub const INGEST_KEYS: [&str; 2] = ["FACTLINE_INGEST", "SHOWMAN_INGEST"];
+
+const NONCE_BYTES: usize = 24;
+
+/// The secrets of one home, in memory. Clones share them.
+#[derive(Clone)]
+pub struct Secrets(Arc<Inner>);
+
+struct Inner {
+    cipher: XChaCha20Poly1305,
+    digester: Hmac<Sha256>,
+    known: RwLock<Known>,
+}
+
+#[derive(Default)]
+struct Known {
+    values: BTreeMap<String, String>,
+    /// Values and their labels. Replaced ones stay, as a call under way may still echo them.
+    hidden: BTreeMap<String, String>,
+    masker: Option<Arc<Masker>>,
+}
+
+impl Secrets {
+    pub fn new(key: &[u8; 32]) -> Self {
+        let keyed = |key: &[u8]| <Hmac<Sha256> as KeyInit>::new_from_slice(key).expect("HMAC takes any key");
+        let derive = |purpose: &str| keyed(key).chain_update(purpose).finalize().into_bytes();
+        let cipher = XChaCha20Poly1305::new(&derive("encrypt"));
+        Self(Arc::new(Inner { cipher, digester: keyed(&derive("digest")), known: RwLock::default() }))
+    }
+
+    pub fn get(&self, key: &str) -> Result<String, Failure> {
+        self.0.known.read().values.get(key).cloned().ok_or_else(|| {
+            FailureKind::Secret.because(format!("secret {key} is not set; write it with `factline secret put {key}`"))
+        })
+    }
+
+    /// Fills in each `${secret.KEY}` of a setting.
+    pub fn expand(&self, setting: &str) -> Result<String, Failure> {
+        let (mut expanded, mut rest) = (String::new(), setting);
+        while let Some((before, (key, after))) =
+            rest.split_once("${secret.").and_then(|(before, after)| Some((before, after.split_once('}')?)))
+        {
+            expanded.extend([before, &self.get(key)?]);
+            rest = after;
+        }
+        Ok(expanded + rest)
+    }
+
+    /// Makes a value known to playbooks, for as long as this process runs.
+    pub fn set(&self, key: &str, value: &str) {
+        self.hide(key, value);
+        self.0.known.write().values.insert(key.to_owned(), value.to_owned());
+    }
+
+    pub(crate) fn unset(&self, key: &str) -> bool {
+        self.0.known.write().values.remove(key).is_some()
+    }
+
+    /// Masks a value that playbooks cannot ask for, such as a password of the host's.
+    pub fn hide(&self, label: &str, value: &str) {
+        let mut known = self.0.known.write();
+        if !known.hidden.contains_key(value) {
+            known.hidden.insert(value.to_owned(), label.to_owned());
+            known.masker = None;
+        }
+    }
+
+    pub fn masker(&self) -> Arc<Masker> {
+        if let Some(masker) = &self.0.known.read().masker {
+            return masker.clone();
+        }
+        let mut known = self.0.known.write();
+        let masker = Masker::new(known.hidden.iter().map(|(value, label)| (label.as_str(), value.as_str())));
+        known.masker.insert(Arc::new(masker)).clone()
+    }
+
+    /// Keyed, so that a weak value cannot be guessed from it.
+    pub(crate) fn digest(&self, bytes: &[u8]) -> String {
+        hex::encode(&self.0.digester.clone().chain_update(bytes).finalize().into_bytes()[..16])
+    }
+
+    pub(crate) fn encrypt(&self, plain: &str) -> Vec<u8> {
+        let nonce: [u8; NONCE_BYTES] = rand::random();
+        let sealed = self.0.cipher.encrypt(&nonce.into(), plain.as_bytes()).expect("far below the cipher's limit");
+        [&nonce, sealed.as_slice()].concat()
+    }
+
+    /// `None` if it was encrypted under another key, or changed since.
+    pub(crate) fn decrypt(&self, stored: &[u8]) -> Option<String> {
+        let (nonce, sealed) = stored.split_first_chunk::<NONCE_BYTES>()?;
+        String::from_utf8(self.0.cipher.decrypt(&(*nonce).into(), sealed).ok()?).ok()
+    }
+}
+
+pub(crate) fn check_key(key: &str) -> Result<(), String> {
+    let valid = (1..=128).contains(&key.len()) && key.bytes().all(|b| matches!(b, b'A'..=b'Z' | b'0'..=b'9' | b'_'));
+    // The key is not repeated: someone who mixed up key and value would see the value logged.
+    valid.then_some(()).ok_or("a secret's key is 1 to 128 of A-Z, 0-9 and _, such as CHAT_URL".into())
+}

@@ -1,0 +1,135 @@
+//! What a verb is. Validation, the reference docs, the JSON Schema and the agent skill all come
+//! from one implementation of [`Verb`].
+
+mod answer;
+pub(crate) mod dispatch;
+mod registry;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use factline_store::Log;
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use uuid::Uuid;
+
+pub use answer::{Answer, Page, Reply, Wait};
+pub use registry::{Declared, Verbs, inline_schema};
+
+use crate::{Failure, Limits, Period, Secrets, Template};
+
+pub trait Verb: Send + Sync + 'static {
+    /// The step's `with`. Deny unknown fields; each field's comment is its documentation.
+    type Input: DeserializeOwned + JsonSchema + Send;
+    /// An object with named fields lets validation catch a reference to a field that it lacks.
+    type Output: Serialize + JsonSchema;
+    const CONTRACT: Contract;
+
+    /// Dropping the future, as a timeout or a cancel does, must stop the work.
+    fn call(
+        &self,
+        input: Self::Input,
+        call: Call,
+    ) -> impl Future<Output = Result<Answer<Self::Output>, Failure>> + Send;
+
+    /// Whether this call may be made again when a crash has hidden how it ended.
+    fn safe_to_repeat(&self, _input: &Self::Input) -> bool {
+        Self::CONTRACT.effect != Effect::Unrepeatable
+    }
+
+    /// Faults that the schema of `Input` cannot express, found at deploy.
+    fn check(&self, _with: &Template, _findings: &mut Findings) {}
+
+    /// Names a hidden verb that does this step's work instead. It may depend on `with` alone.
+    fn stand_in(&self, _with: &Template) -> Option<&'static str> {
+        None
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Effect {
+    /// Only computes, or asks the engine for something through its [`Answer`]. It is called on the
+    /// scheduler's thread before earlier facts are on disk, so it must never wait.
+    None,
+    /// Reaches outside, and does no harm when done twice.
+    Repeatable,
+    /// Reaches outside, and might. [`Verb::safe_to_repeat`] can say otherwise for a single call.
+    Unrepeatable,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Contract {
+    pub name: &'static str,
+    /// A sentence or two, for people and models.
+    pub about: &'static str,
+    /// A `with`, as YAML. It may read `trigger.body`.
+    pub example: &'static str,
+    pub effect: Effect,
+    /// For each attempt of a step that has no `timeout`.
+    pub timeout: Option<Period>,
+    /// Arguments that are code and take no `${...}`, each with the argument that takes values instead.
+    pub code: &'static [(&'static str, &'static str)],
+    /// Arguments in which values are percent-encoded.
+    pub urls: &'static [&'static str],
+    /// False for a verb that writes its arguments to the log.
+    pub takes_secrets: bool,
+    /// Answers the caller that started the run.
+    pub replies: bool,
+    /// Gives back its arguments, so that they are the shape of its output.
+    pub echoes: bool,
+    /// Reached only through [`Verb::stand_in`].
+    pub hidden: bool,
+}
+
+impl Contract {
+    pub const fn new(name: &'static str, effect: Effect, about: &'static str, example: &'static str) -> Self {
+        let timeout = if matches!(effect, Effect::None) { None } else { Some(Period::seconds(30)) };
+        Self {
+            name,
+            about,
+            example,
+            effect,
+            timeout,
+            code: &[],
+            urls: &[],
+            takes_secrets: true,
+            replies: false,
+            echoes: false,
+            hidden: false,
+        }
+    }
+}
+
+/// What [`Verb::check`] found. Each message starts with the argument, as in `with.url: ...`.
+#[derive(Debug, Default)]
+pub struct Findings {
+    pub errors: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+/// What a verb may know about one call. How the run was started is not part of it.
+#[derive(Clone)]
+pub struct Call {
+    pub run: Uuid,
+    pub playbook: Arc<str>,
+    pub namespace: Arc<str>,
+    /// The step's id, with its item and round: `notify[3]`, `poll#2`.
+    pub path: String,
+    pub attempt: u32,
+    pub now: Timestamp,
+    /// All that file verbs may see, and the working folder of commands.
+    pub workspace: Arc<Path>,
+    pub limits: Limits,
+    /// For `${secret.KEY}` in the settings. Those in `with` are already filled in.
+    pub secrets: Secrets,
+    pub log: Log,
+}
+
+impl Call {
+    /// The same for every attempt of this call, across retries, crashes and resumes.
+    pub fn idempotency_key(&self) -> String {
+        format!("{}:{}", self.run, self.path)
+    }
+}
