@@ -1,0 +1,1 @@
+"""Benchmarks of the real binary. Run `python3 -m bench --help`."""

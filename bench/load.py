@@ -1,0 +1,50 @@
+"""Sustained load from `wrk`, with every reply checked."""
+
+import json
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.calls import Call
+from bench.host import PATIENCE_S, Host, HostError
+
+
+@dataclass(frozen=True)
+class Load:
+    rate: float
+    """Correct replies a second."""
+    failed: int
+    p50_ms: float
+    p99_ms: float
+
+
+def apply_load(host: Host, call: Call, answer: object, connections: int, seconds: int) -> Load:
+    if shutil.which("wrk") is None:
+        raise HostError("this scenario needs `wrk` on PATH (Debian: apt-get install wrk)")
+    # A search for the answer's bytes, because parsing each reply would take a core from the host.
+    expected = json.dumps(answer, separators=(",", ":"))
+    command = [
+        "wrk",
+        "--threads=1",
+        f"--connections={connections}",
+        f"--duration={seconds}s",
+        f"--timeout={seconds + 1}s",  # wrk leaves slower replies out of its percentiles.
+        f"--script={Path(__file__).with_suffix('.lua')}",
+        *(f"--header={name}: {value}" for name, value in call.headers.items()),
+        host.gateway + call.path,
+        "--",
+        call.body,
+        expected,
+    ]
+    output = subprocess.check_output(command, text=True, timeout=seconds + PATIENCE_S)
+    correct, failed, duration_us, p50_us, p99_us = map(int, output.splitlines()[-1].split())
+    if correct == 0:
+        raise HostError(f"{call.path}: no reply under load held {expected}")
+    return Load(correct / duration_us * 1e6, failed, p50_us / 1000, p99_us / 1000)
+
+
+def peak_rss_mib(host: Host) -> float:
+    """The most memory that the host has held since it started. Linux only."""
+    lines = Path(f"/proc/{host.pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM:")) / 1024
