@@ -90,7 +90,7 @@ impl Publisher {
     pub fn read(&self, query: Query) -> impl Iterator<Item = Result<Arc<Fact>>> {
         let in_memory_from = self.unconfirmed.front().map_or(self.head() + 1, |fact| fact.seq);
         let before = query.before.map_or(in_memory_from, |seq| seq.min(in_memory_from));
-        let stored = (query.after + 1 < before)
+        let stored = (query.after.saturating_add(1) < before)
             .then(|| self.bus.log.scan(Query { before: Some(before), ..query.clone() }, Order::OldestFirst));
         let recent = self.unconfirmed.range(self.unconfirmed.partition_point(|fact| fact.seq <= query.after)..);
         let recent = recent.filter(move |fact| query.matches(fact)).cloned().map(Ok);

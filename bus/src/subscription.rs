@@ -53,9 +53,13 @@ impl Reader {
         let before = self.query.before.map_or(head + 1, |seq| seq.min(head + 1));
         let scan = self.log.scan(Query { before: Some(before), ..self.query.clone() }, Order::OldestFirst);
         let read = move || -> Result<_> {
-            let (mut page, mut bytes) = (VecDeque::new(), 0);
+            let (mut page, mut bytes) = (VecDeque::<Arc<Fact>>::new(), 0);
             for fact in scan {
-                let fact = fact?;
+                let fact = match (fact, page.back().map(|last| last.seq)) {
+                    // What was read is delivered first; the next page meets the error again.
+                    (Err(_), Some(reached)) => return Ok((page, reached)),
+                    (fact, _) => fact?,
+                };
                 let reached = fact.seq;
                 bytes += fact.data.text().len();
                 page.push_back(Arc::new(fact));

@@ -36,7 +36,7 @@ impl Tail {
 
     /// Every fact after `position`, or `None` if some of them have left memory.
     pub fn after(&self, position: Seq) -> Option<impl Iterator<Item = &Arc<Fact>>> {
-        let wanted = usize::try_from(self.head - position).unwrap_or(0);
+        let wanted = usize::try_from(self.head.saturating_sub(position)).unwrap_or(0);
         Some(self.facts.range(self.facts.len().checked_sub(wanted)?..))
     }
 }

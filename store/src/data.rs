@@ -55,7 +55,7 @@ pub fn parse_json(text: &str, max_depth: usize) -> Result<Value, String> {
 }
 
 fn check(text: &str, max_depth: usize) -> Result<(), String> {
-    if text.len() <= max_depth && !text.contains('$') {
+    if text.len() <= max_depth && !text.contains(['$', '\\']) {
         return Ok(());
     }
     let bytes = text.as_bytes();
@@ -64,14 +64,15 @@ fn check(text: &str, max_depth: usize) -> Result<(), String> {
         at += 1;
         match byte {
             b'"' => {
-                if first_key && bytes[at..].starts_with(RESERVED_KEY.as_bytes()) {
-                    return Err(format!("keys that start with `{RESERVED_KEY}` are reserved; rename the key"));
-                }
+                let quote = at - 1;
                 while let Some(&inner) = bytes.get(at) {
                     at += if inner == b'\\' { 2 } else { 1 };
                     if inner == b'"' {
                         break;
                     }
+                }
+                if first_key && text.get(quote..at).is_some_and(is_reserved) {
+                    return Err(format!("keys that start with `{RESERVED_KEY}` are reserved; rename the key"));
                 }
             }
             b'{' | b'[' if depth == max_depth => {
@@ -85,4 +86,10 @@ fn check(text: &str, max_depth: usize) -> Result<(), String> {
         first_key = byte == b'{';
     }
     Ok(())
+}
+
+/// The parser looks at a key after decoding it, so escapes must not hide one.
+fn is_reserved(quoted: &str) -> bool {
+    matches!(quoted.as_bytes().get(1), Some(b'$' | b'\\'))
+        && serde_json::from_str::<String>(quoted).is_ok_and(|key| key.starts_with(RESERVED_KEY))
 }

@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::time::Duration;
 
-use rusqlite::{Connection, OpenFlags, OptionalExtension};
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension};
 
 use crate::{Error, Result};
 
@@ -41,7 +42,7 @@ pub struct Schema {
 }
 
 pub(crate) fn connect(path: &Path, flags: OpenFlags) -> Result<Connection> {
-    let open = || {
+    let open = || -> rusqlite::Result<_> {
         let db = Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
         db.busy_timeout(Duration::from_secs(10))?;
         db.set_prepared_statement_cache_capacity(64);
@@ -49,14 +50,29 @@ pub(crate) fn connect(path: &Path, flags: OpenFlags) -> Result<Connection> {
         db.query_row("PRAGMA schema_version", [], |_| Ok(()))?;
         Ok(db)
     };
-    open().map_err(|cause| Error::Open { path: path.to_owned(), cause })
+    open().map_err(|cause| match cause.sqlite_error_code() {
+        Some(ErrorCode::NotADatabase) => Error::Foreign(path.to_owned()),
+        _ => Error::Open { path: path.to_owned(), cause },
+    })
 }
 
 /// The applied version of the log, then of each schema. Writes nothing, and refuses a newer file.
 pub(crate) fn versions(db: &Connection, path: &Path, schemas: &[Schema]) -> Result<Vec<usize>> {
+    let versions = accepted_versions(db, path, schemas);
+    let mut wal = path.as_os_str().to_owned();
+    wal.push("-wal");
+    if versions.is_err() && std::fs::metadata(wal).is_ok_and(|wal| wal.len() > 0) {
+        // Closing would otherwise fold that WAL into the file that we refused.
+        db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    }
+    versions
+}
+
+fn accepted_versions(db: &Connection, path: &Path, schemas: &[Schema]) -> Result<Vec<usize>> {
     let number = |sql| db.query_row(sql, [], |row| row.get::<_, i64>(0));
-    let fresh = number("SELECT count(*) FROM sqlite_schema")? == 0;
-    if !fresh && number("PRAGMA application_id")? != APPLICATION_ID {
+    let (application, version) = (number("PRAGMA application_id")?, number("PRAGMA user_version")?);
+    let fresh = (application, version, number("SELECT count(*) FROM sqlite_schema")?) == (0, 0, 0);
+    if !fresh && application != APPLICATION_ID {
         return Err(Error::Foreign(path.to_owned()));
     }
     let accept = |part: &str, found: i64, known: usize| match found.unsigned_abs() as usize {
@@ -65,7 +81,7 @@ pub(crate) fn versions(db: &Connection, path: &Path, schemas: &[Schema]) -> Resu
         }
         found => Ok(found),
     };
-    let mut versions = vec![accept("log", number("PRAGMA user_version")?, MIGRATIONS.len())?];
+    let mut versions = vec![accept("log", version, MIGRATIONS.len())?];
     for schema in schemas {
         let sql = "SELECT version FROM schemas WHERE name = ?1";
         let found = if fresh { None } else { db.query_row(sql, [schema.name], |row| row.get(0)).optional()? };

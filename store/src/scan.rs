@@ -5,11 +5,11 @@
 
 use std::collections::VecDeque;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use rusqlite::types::Value as Key;
 use rusqlite::{Connection, OptionalExtension};
 
-use crate::{Fact, Log, Query, Result, Seq, format_time, glob_matches, log};
+use crate::{Error, Fact, Log, Query, Result, Seq, format_time, glob_matches, log};
 
 const FIRST_PAGE: usize = 16;
 const LARGEST_PAGE: usize = 1024;
@@ -30,6 +30,8 @@ pub struct Scan {
     plan: Option<Plan>,
     page: VecDeque<Fact>,
     page_rows: usize,
+    /// Given after the facts that were read before it, and then the scan ends.
+    error: Option<Error>,
 }
 
 /// What is left to read: `low..=high`, where each index holds one of its keys.
@@ -49,7 +51,7 @@ struct Index {
 
 impl Scan {
     pub(crate) fn new(log: Log, query: Query, order: Order) -> Self {
-        Self { log, query, order, plan: None, page: VecDeque::new(), page_rows: FIRST_PAGE }
+        Self { log, query, order, plan: None, page: VecDeque::new(), page_rows: FIRST_PAGE, error: None }
     }
 
     fn read_page(&mut self, db: &Connection) -> Result<()> {
@@ -81,11 +83,10 @@ impl Iterator for Scan {
         while self.page.is_empty() && self.plan.as_ref().is_none_or(|plan| plan.low <= plan.high) {
             if let Err(error) = self.log.clone().read(|db| self.read_page(db)) {
                 self.plan = Some(Plan { low: 1, high: 0, indexes: Vec::new() });
-                self.page.clear();
-                return Some(Err(error));
+                self.error = Some(error);
             }
         }
-        self.page.pop_front().map(Ok)
+        self.page.pop_front().map(Ok).or_else(|| self.error.take().map(Err))
     }
 }
 
@@ -97,7 +98,8 @@ impl Plan {
         if let Some(time) = query.since {
             low = low.max(first_at(db, time, head)?);
         }
-        if let Some(time) = query.until {
+        // Stored times stop at microseconds, and all facts of the last one may still be older than `until`.
+        if let Some(time) = query.until.and_then(|time| time.checked_add(SignedDuration::from_micros(1)).ok()) {
             high = high.min(first_at(db, time, head)?);
         }
         let index = |column: &str, keys: Vec<Key>| Index::new(&format!("{column} = ?1"), keys, order);

@@ -4,6 +4,7 @@
 //! are tried again. What is on disk is therefore always a prefix of what was submitted, and a
 //! submitter may build on its own earlier batches without waiting for them.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -49,6 +50,17 @@ impl Batch {
     pub fn is_empty(&self) -> bool {
         self.facts.is_empty() && self.statements.is_empty() && self.after_commit.is_empty()
     }
+
+    /// About the memory that it holds.
+    fn bytes(&self) -> usize {
+        let params = self.statements.iter().flat_map(|statement| &statement.params).map(|param| match param {
+            Value::Text(text) => text.len(),
+            Value::Blob(blob) => blob.len(),
+            _ => 0,
+        });
+        let rows = self.facts.len() + self.statements.len() + self.after_commit.len();
+        self.facts.iter().map(|fact| fact.data.text().len()).chain(params).sum::<usize>() + rows * ROW_OVERHEAD
+    }
 }
 
 #[derive(Default)]
@@ -86,7 +98,7 @@ impl Writer {
 
     /// Queues a batch, waiting only while the queue is full.
     pub fn submit(&self, batch: Batch) {
-        let bytes: usize = batch.facts.iter().map(|fact| fact.data.text().len() + ROW_OVERHEAD).sum();
+        let bytes = batch.bytes();
         let mut queue = self.shared.queue.lock();
         self.shared.drained.wait_while(&mut queue, |queue| queue.bytes > QUEUE_BYTES && !queue.closing);
         if queue.closing {
@@ -139,7 +151,10 @@ fn write_until_closed(mut db: Connection, shared: &Shared) {
                 tracing::error!("the log cannot be written: {error}; new work is refused until it can");
             }
             if queue.closing {
-                queue.batches.clear();
+                // Dropping an action runs its owner's code, which may ask for the lock.
+                let abandoned = std::mem::take(&mut queue.batches);
+                drop(queue);
+                drop(abandoned);
                 return;
             }
             drop(queue);
@@ -149,7 +164,8 @@ fn write_until_closed(mut db: Connection, shared: &Shared) {
             tracing::info!("the log can be written again");
         }
         for action in group.into_iter().flat_map(|batch| batch.after_commit) {
-            action();
+            // The panic hook has reported it; every later commit depends on this thread.
+            let _ = catch_unwind(AssertUnwindSafe(action));
         }
     }
 }
