@@ -1,1 +1,36 @@
+//! The verbs that playbooks call. A new verb is one module and one line of [`registry`].
 
+mod arguments;
+mod data;
+mod database;
+mod fact;
+mod http;
+mod log;
+mod page;
+mod resources;
+
+use factline_engine::Verbs;
+
+pub use database::DatabaseSettings;
+pub use resources::{Resources, Settings};
+
+pub fn registry(resources: &Resources) -> Verbs {
+    let mut verbs = Verbs::default();
+    verbs.add(data::Set);
+    verbs.add(database::Count(resources.clone()));
+    verbs.add(database::Delete(resources.clone()));
+    verbs.add(database::Execute(resources.clone()));
+    verbs.add(database::Insert(resources.clone()));
+    verbs.add(database::Query(resources.clone()));
+    verbs.add(database::Select(resources.clone()));
+    verbs.add(database::Update(resources.clone()));
+    verbs.add(database::Upsert(resources.clone()));
+    verbs.add(fact::Emit);
+    verbs.add(http::HttpReply);
+    verbs.add(http::HttpRequest(resources.clone()));
+    verbs.add(http::OwnReply);
+    verbs.add(http::WebhookSend(resources.clone()));
+    verbs.add(log::Write);
+    verbs.add(page::Publish);
+    verbs
+}

@@ -1,0 +1,16 @@
+//! The `database.*` verbs. Each describes an [`operation::Operation`]; `plan` turns that into SQL for any
+//! kind of database, and a backend such as `sqlite` runs it.
+
+mod filter;
+mod operation;
+mod plan;
+mod read;
+mod settings;
+mod sql;
+mod sqlite;
+mod write;
+
+pub use read::{Count, Select};
+pub use settings::{DatabaseSettings, Databases};
+pub use sql::{Execute, Query};
+pub use write::{Delete, Insert, Update, Upsert};

@@ -1,0 +1,74 @@
+//! What a verb asks of a database, whatever its kind.
+
+use std::sync::Arc;
+
+use factline_engine::{Limits, suggestion};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::filter::Filter;
+
+/// Holds the key and the outcome of each write, committed with it.
+pub const STEPS_TABLE: &str = "_factline_steps";
+
+pub type Row = Map<String, Value>;
+
+pub struct Job {
+    pub operation: Operation,
+    pub registered: Registered,
+    /// A write with a key that has been committed before is not done again.
+    pub key: Option<String>,
+    pub limits: Limits,
+}
+
+pub enum Operation {
+    Table { table: String, action: Action },
+    Sql { sql: String, params: Vec<Value>, writes: bool },
+}
+
+pub enum Action {
+    Count { filter: Filter },
+    Select { columns: Vec<String>, filter: Filter, order: Vec<String>, limit: Option<u32>, offset: Option<u32> },
+    Insert { rows: Vec<Row>, returning: Vec<String> },
+    Upsert { rows: Vec<Row>, key: Vec<String>, returning: Vec<String> },
+    Update { values: Row, filter: Filter, returning: Vec<String> },
+    Delete { filter: Filter, returning: Vec<String> },
+}
+
+impl Operation {
+    pub fn writes(&self) -> bool {
+        match self {
+            Self::Table { action, .. } => !matches!(action, Action::Count { .. } | Action::Select { .. }),
+            Self::Sql { writes, .. } => *writes,
+        }
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Outcome {
+    pub changed: u64,
+    pub rows: Vec<Row>,
+}
+
+/// The tables that playbooks may use. `None` is all of them.
+#[derive(Clone, PartialEq)]
+pub struct Registered(pub Option<Arc<[String]>>);
+
+impl Registered {
+    pub fn has(&self, table: &str) -> bool {
+        !table.eq_ignore_ascii_case(STEPS_TABLE)
+            && self.0.as_ref().is_none_or(|tables| tables.iter().any(|name| name.eq_ignore_ascii_case(table)))
+    }
+
+    pub fn check(&self, table: &str) -> Result<(), String> {
+        if self.has(table) { Ok(()) } else { Err(self.refusal(table)) }
+    }
+
+    pub fn refusal(&self, table: &str) -> String {
+        if table.eq_ignore_ascii_case(STEPS_TABLE) {
+            return format!("table `{STEPS_TABLE}` is Factline's own");
+        }
+        let hint = suggestion(table, self.0.as_deref().unwrap_or_default());
+        format!("table `{table}` is not registered in this database's `tables` setting{hint}")
+    }
+}

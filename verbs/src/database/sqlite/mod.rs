@@ -1,0 +1,88 @@
+//! One SQLite file: a few connections that read, and one thread that writes.
+
+mod guard;
+mod session;
+mod values;
+mod writer;
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use factline_engine::{Failure, FailureKind};
+use parking_lot::Mutex;
+use tokio::sync::{OnceCell, Semaphore};
+
+use super::operation::{Job, Outcome};
+use session::{Caller, Session};
+use writer::Writer;
+
+const READERS: usize = 8;
+
+pub struct Sqlite {
+    path: PathBuf,
+    idle: Mutex<Vec<Session>>,
+    readers: Arc<Semaphore>,
+    writer: OnceCell<Writer>,
+}
+
+impl Sqlite {
+    pub fn new(home: &Path, url: &str) -> Result<Self, String> {
+        if url.is_empty() || url.contains("://") || url.starts_with("file:") || url == ":memory:" {
+            return Err("expected the path of a SQLite file, such as `data.db`".into());
+        }
+        let path = std::path::absolute(home.join(url)).map_err(|error| error.to_string())?;
+        if is_the_log(home, &path) {
+            return Err("this is the log of facts, which playbooks cannot open; name another file".into());
+        }
+        Ok(Self { path, idle: Mutex::default(), readers: Arc::new(Semaphore::new(READERS)), writer: OnceCell::new() })
+    }
+
+    pub async fn run(self: Arc<Self>, job: Job) -> Result<Outcome, Failure> {
+        // Dropped with this future, which is how the statement learns that it should stop.
+        let waiting = Arc::new(());
+        let caller = Caller(Arc::downgrade(&waiting));
+        if job.operation.writes() {
+            let writer = self.writer.get_or_try_init(|| Writer::start(self.path.clone())).await?;
+            return writer.write(job, caller).await;
+        }
+        let permit = self.readers.clone().acquire_owned().await.map_err(internal)?;
+        let read = move || {
+            let idle = self.idle.lock().pop();
+            let session = idle.map_or_else(|| Session::open(&self.path, "PRAGMA query_only = ON"), Ok)?;
+            let outcome = session.run(&job, &caller);
+            self.idle.lock().push(session);
+            drop(permit);
+            outcome
+        };
+        tokio::task::spawn_blocking(read).await.map_err(internal)?
+    }
+}
+
+/// Compares inodes, so that no link or other spelling gets by. The log's side files count even while absent.
+fn is_the_log(home: &Path, path: &Path) -> bool {
+    let inode = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
+    let same = |one: &Path, other: &Path| inode(one).is_some_and(|found| Some(found) == inode(other));
+    ["facts.db", "facts.db-wal", "facts.db-shm", "facts.db-journal"].into_iter().any(|name| {
+        same(path, &home.join(name)) || path.ends_with(name) && path.parent().is_some_and(|folder| same(folder, home))
+    })
+}
+
+fn internal(error: impl ToString) -> Failure {
+    FailureKind::Internal.because(error)
+}
+
+fn failed(error: rusqlite::Error) -> Failure {
+    let message = match error {
+        rusqlite::Error::MultipleStatement => {
+            return FailureKind::Arguments.because("with.sql: a step runs one statement; use a step for each");
+        }
+        rusqlite::Error::Empty => return FailureKind::Arguments.because("with.sql: there is no statement"),
+        rusqlite::Error::SqlInputError { msg, .. } => msg,
+        _ if error.sqlite_error_code() == Some(rusqlite::ErrorCode::TooBig) => {
+            return FailureKind::Limit.because("a value is too large for the database; see limits.output_bytes");
+        }
+        _ => error.to_string(),
+    };
+    FailureKind::Database.because(message)
+}

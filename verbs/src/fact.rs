@@ -1,0 +1,43 @@
+//! `fact.emit`
+
+use factline_engine::{Answer, Call, Contract, Effect, Failure, Verb};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+pub struct Emit;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct EmitInput {
+    /// The fact's type, which starts with `Fact.App.`, such as `Fact.App.OrderPlaced`.
+    #[serde(rename = "type")]
+    kind: String,
+    /// The fact's fields. A playbook that it triggers reads each as `trigger.NAME`.
+    #[serde(default)]
+    data: Map<String, Value>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Emitted {
+    /// The new fact's position in the log.
+    seq: u64,
+}
+
+impl Verb for Emit {
+    type Input = EmitInput;
+    type Output = Emitted;
+    const CONTRACT: Contract = Contract {
+        takes_secrets: false,
+        ..Contract::new(
+            "fact.emit",
+            Effect::None,
+            "Appends a fact of your own to the log, exactly once. Other playbooks can trigger on it.",
+            "type: Fact.App.OrderPlaced\ndata:\n  customer: ${trigger.body.customer}",
+        )
+    };
+
+    async fn call(&self, input: EmitInput, _: Call) -> Result<Answer<Emitted>, Failure> {
+        Ok(Answer::Emit { kind: input.kind, data: input.data.into() })
+    }
+}

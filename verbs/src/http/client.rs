@@ -1,0 +1,114 @@
+//! Sending a request, and following its redirects.
+
+use std::error::Error;
+
+use factline_engine::{Failure, FailureKind};
+use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
+use reqwest::{Client, Method, Response, redirect};
+use tokio::sync::OnceCell;
+use url::{Host, Url};
+
+use super::request::Request;
+
+const MAX_REDIRECTS: usize = 10;
+
+#[derive(Default)]
+pub struct Clients {
+    loopback: OnceCell<Client>,
+    /// Uses the proxies that the environment names.
+    remote: OnceCell<Client>,
+}
+
+impl Clients {
+    /// Redirects are followed here, as the library would carry a header such as `x-api-key` to any host.
+    pub async fn send(&self, request: &mut Request) -> Result<Response, Failure> {
+        for _ in 0..=MAX_REDIRECTS {
+            let client = self.client(&request.url).await?;
+            let mut outgoing = client.request(request.method.clone(), request.url.clone());
+            match &request.body {
+                Some(body) if !body.is_empty() => outgoing = outgoing.body(body.clone()),
+                // Some servers answer 411 to these without a length.
+                _ if matches!(request.method, Method::POST | Method::PUT | Method::PATCH) => {
+                    outgoing = outgoing.header(CONTENT_LENGTH, 0);
+                }
+                _ => {}
+            }
+            let sent = outgoing.headers(request.headers.clone()).send().await;
+            let response = sent.map_err(|error| broke_off(request, error))?;
+            let status = response.status().as_u16();
+            let redirects = matches!(status, 301..=303 | 307 | 308) && !request.accept_status.contains(&status);
+            let Some(location) = response.headers().get(LOCATION).filter(|_| redirects) else { return Ok(response) };
+            follow(request, status, &String::from_utf8_lossy(location.as_bytes()))
+                .map_err(|cause| FailureKind::Http.because(format!("{} redirected {cause}", label(request))))?;
+        }
+        Err(FailureKind::Http.because(format!("{} redirected more than {MAX_REDIRECTS} times", label(request))))
+    }
+
+    async fn client(&self, url: &Url) -> Result<&Client, Failure> {
+        let loopback = is_loopback(url);
+        let build = move || {
+            let builder = Client::builder()
+                .user_agent(concat!("factline/", env!("CARGO_PKG_VERSION")))
+                .redirect(redirect::Policy::none());
+            if loopback { builder.no_proxy().build() } else { builder.build() }
+        };
+        let failed = |error: &dyn Error| FailureKind::Internal.because(format!("no HTTP client: {}", causes(error)));
+        // Building one reads the system's certificates from disk.
+        let start = async || {
+            tokio::task::spawn_blocking(build).await.map_err(|error| failed(&error))?.map_err(|error| failed(&error))
+        };
+        if loopback { &self.loopback } else { &self.remote }.get_or_try_init(start).await
+    }
+}
+
+fn follow(request: &mut Request, status: u16, location: &str) -> Result<(), String> {
+    let next = request.url.join(location).ok().filter(|next| matches!(next.scheme(), "http" | "https"));
+    let next = next.ok_or("to an address that is not HTTP")?;
+    let becomes_get = match status {
+        303 => request.method != Method::HEAD,
+        301 | 302 => request.method == Method::POST,
+        _ => false,
+    };
+    if becomes_get {
+        (request.method, request.body) = (Method::GET, None);
+        request.headers.remove(CONTENT_TYPE);
+    }
+    if next.origin() != request.url.origin() {
+        let origin = next.origin().ascii_serialization();
+        if is_loopback(&next) && !is_loopback(&request.url) {
+            return Err(format!("to {origin}, which is on this machine"));
+        }
+        // A body can hold credentials just as a header can.
+        if request.body.is_some() {
+            return Err(format!("to {origin}; a body is not sent on to another origin, so put that address in `url`"));
+        }
+        request.headers.clear();
+    }
+    request.url = next;
+    Ok(())
+}
+
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name.trim_end_matches('.').rsplit('.').next() == Some("localhost"),
+        Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
+        Some(Host::Ipv6(address)) => address.to_canonical().is_loopback() || address.is_unspecified(),
+        None => false,
+    }
+}
+
+/// The method and the origin. A path or a query may hold a token, so errors never show them.
+pub fn label(request: &Request) -> String {
+    format!("{} {}", request.method, request.url.origin().ascii_serialization())
+}
+
+pub fn broke_off(request: &Request, error: reqwest::Error) -> Failure {
+    FailureKind::Network.because(format!("{}: {}", label(request), causes(&error.without_url())))
+}
+
+fn causes(error: &dyn Error) -> String {
+    let mut chain: Vec<_> =
+        std::iter::successors(Some(error), |&error| error.source()).map(|e| e.to_string()).collect();
+    chain.dedup();
+    chain.join(": ")
+}

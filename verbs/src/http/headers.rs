@@ -1,0 +1,35 @@
+//! The headers that a step may set, on a request or on a reply.
+
+use factline_engine::{Findings, Template};
+use reqwest::header::{CONNECTION, CONTENT_LENGTH, HeaderMap, HeaderName, HeaderValue, TRANSFER_ENCODING};
+
+use crate::arguments::{Pairs, Text, written_pairs};
+
+const MAX_HEADERS: usize = 100;
+
+pub fn parse(Pairs(pairs): &Pairs) -> Result<HeaderMap, String> {
+    if pairs.len() > MAX_HEADERS {
+        return Err(format!("there are more than {MAX_HEADERS} headers"));
+    }
+    pairs.iter().map(|(name, value)| header(name, value)).collect()
+}
+
+pub fn check(with: &Template, findings: &mut Findings) {
+    for (name, value) in written_pairs(with, "headers") {
+        let value = value.constant().and_then(|value| Text::try_from(value).ok());
+        if let Err(cause) = header(name, value.as_ref().map_or("", |Text(text)| text)) {
+            findings.errors.push(format!("with.headers: {cause}"));
+        }
+    }
+}
+
+fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), String> {
+    let name = HeaderName::try_from(name)
+        .map_err(|_| format!("`{}` is not a header's name; use letters, digits and `-`", name.escape_debug()))?;
+    if [CONTENT_LENGTH, TRANSFER_ENCODING, CONNECTION].contains(&name) {
+        return Err(format!("`{name}` is set by Factline; leave it out"));
+    }
+    let value = HeaderValue::try_from(value)
+        .map_err(|_| format!("the value of `{name}` holds a line break or another control character"))?;
+    Ok((name, value))
+}

@@ -1,0 +1,100 @@
+//! Turning a response into a step's output or its failure.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use encoding_rs::{Encoding, UTF_8};
+use factline_engine::{Call, Failure, FailureKind};
+use factline_store::parse_json;
+use jiff::Timestamp;
+use jiff::fmt::rfc2822::DateTimeParser;
+use reqwest::Response;
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::client::{broke_off, label};
+use super::request::Request;
+
+const QUOTED_CHARACTERS: usize = 500;
+/// Far more than is quoted, so that a secret is whole when it is masked.
+const ERROR_BODY_BYTES: usize = 64 << 10;
+
+#[derive(Serialize, JsonSchema)]
+pub struct Output {
+    /// The HTTP status.
+    pub status: u16,
+    /// The response's headers, by lower-case name. Repeated ones are joined with `, `.
+    pub headers: BTreeMap<String, String>,
+    /// Parsed, if the response is JSON; otherwise its text.
+    pub body: Value,
+}
+
+pub async fn read(request: &Request, mut response: Response, call: &Call) -> Result<Output, Failure> {
+    let (status, headers) = (response.status(), headers(&response));
+    let content_type = headers.get("content-type").map(|value| value.to_ascii_lowercase()).unwrap_or_default();
+    let mut bytes = Vec::new();
+    if status.as_u16() >= 400 && !request.accept_status.contains(&status.as_u16()) {
+        // The status is the news, even if the body breaks off.
+        fill(&mut bytes, &mut response, ERROR_BODY_BYTES).await.ok();
+        let mut text = decode(&bytes, &content_type);
+        call.secrets.masker().mask_text(&mut text);
+        let message = format!("{} answered {status}{}", label(request), quote(&text));
+        let retry_after = headers.get("retry-after").and_then(|value| retry_after(value));
+        return Err(Failure { retry_after, ..FailureKind::Http.because(message) });
+    }
+    let limit = call.limits.output_bytes;
+    fill(&mut bytes, &mut response, limit).await.map_err(|error| broke_off(request, error))?;
+    if bytes.len() > limit {
+        let fix = "ask for less, or raise limits.output_bytes";
+        return Err(FailureKind::Limit.because(format!("{} answered more than {limit} bytes; {fix}", label(request))));
+    }
+    let text = decode(&bytes, &content_type);
+    let media_type = content_type.split(';').next().unwrap_or_default().trim();
+    let is_json = media_type.ends_with("/json") || media_type.ends_with("+json");
+    // The output adds a level around the body.
+    let parsed = is_json.then(|| parse_json(&text, call.limits.nesting.saturating_sub(1)).ok()).flatten();
+    Ok(Output { status: status.as_u16(), headers, body: parsed.unwrap_or(Value::String(text)) })
+}
+
+/// Reads to the end of the body, or until there is more than `limit`.
+async fn fill(bytes: &mut Vec<u8>, response: &mut Response, limit: usize) -> reqwest::Result<()> {
+    while bytes.len() <= limit
+        && let Some(chunk) = response.chunk().await?
+    {
+        bytes.extend_from_slice(&chunk);
+    }
+    Ok(())
+}
+
+fn headers(response: &Response) -> BTreeMap<String, String> {
+    let all = response.headers();
+    let joined = |name| {
+        all.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes())).collect::<Vec<_>>().join(", ")
+    };
+    all.keys().map(|name| (name.to_string(), joined(name))).collect()
+}
+
+fn decode(bytes: &[u8], content_type: &str) -> String {
+    let charset = content_type.split(';').find_map(|parameter| parameter.trim().strip_prefix("charset="));
+    let encoding = charset.and_then(|name| Encoding::for_label(name.trim_matches('"').as_bytes()));
+    encoding.unwrap_or(UTF_8).decode(bytes).0.into_owned()
+}
+
+fn quote(body: &str) -> String {
+    let mut characters = body.trim().chars().map(|c| if c.is_control() { ' ' } else { c });
+    let start: String = characters.by_ref().take(QUOTED_CHARACTERS).collect();
+    match characters.next() {
+        _ if start.is_empty() => start,
+        Some(_) => format!(": {start}..."),
+        None => format!(": {start}"),
+    }
+}
+
+/// Seconds, or a date.
+fn retry_after(value: &str) -> Option<Duration> {
+    value.parse().ok().map(Duration::from_secs).or_else(|| {
+        let until = DateTimeParser::new().parse_timestamp(value).ok()?;
+        Timestamp::now().duration_until(until).try_into().ok()
+    })
+}

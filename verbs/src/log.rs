@@ -1,0 +1,76 @@
+//! `log.write`
+
+use factline_engine::{Answer, Call, Contract, Effect, Failure, Verb};
+use factline_store::scalar_text;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::arguments::Nothing;
+
+/// A line is written on the scheduler's thread, so it must stay short.
+const LINE_CHARACTERS: usize = 8192;
+
+pub struct Write;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Input {
+    /// What to write, as one line of up to 8,192 characters. A list or a map is written as JSON.
+    message: Value,
+    /// Default: `info`.
+    #[serde(default)]
+    level: Level,
+}
+
+#[derive(Deserialize, JsonSchema, Default)]
+#[serde(rename_all = "lowercase")]
+enum Level {
+    Debug,
+    #[default]
+    Info,
+    Warn,
+    Error,
+}
+
+impl Verb for Write {
+    type Input = Input;
+    type Output = Nothing;
+    const CONTRACT: Contract = Contract {
+        takes_secrets: false,
+        ..Contract::new(
+            "log.write",
+            Effect::None,
+            "Writes a line to the host's diagnostic output. For a record that can be queried, use `fact.emit`.",
+            "message: Order received from ${trigger.body.customer}\nlevel: info",
+        )
+    };
+
+    async fn call(&self, input: Input, call: Call) -> Result<Answer<Nothing>, Failure> {
+        let mut text = scalar_text(&input.message).into_owned();
+        call.secrets.masker().mask_text(&mut text);
+        let line = one_line(&text);
+        let Call { playbook, run, path: step, .. } = call;
+        match input.level {
+            Level::Debug => tracing::debug!(%playbook, %run, %step, "{line}"),
+            Level::Info => tracing::info!(%playbook, %run, %step, "{line}"),
+            Level::Warn => tracing::warn!(%playbook, %run, %step, "{line}"),
+            Level::Error => tracing::error!(%playbook, %run, %step, "{line}"),
+        }
+        Ok(Answer::Done(Nothing {}))
+    }
+}
+
+/// Escapes whatever could forge another line or steer a terminal.
+fn one_line(text: &str) -> String {
+    let mut line = String::new();
+    let mut characters = text.chars();
+    for c in characters.by_ref().take(LINE_CHARACTERS) {
+        if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+            line.extend(c.escape_default());
+        } else {
+            line.push(c);
+        }
+    }
+    if characters.next().is_some() { line + "..." } else { line }
+}

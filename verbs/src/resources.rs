@@ -1,0 +1,49 @@
+//! What verbs share: their settings, and connections that open on first use.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+
+use crate::database::{DatabaseSettings, Databases};
+use crate::http::Clients;
+
+/// The part of `application.toml` that verbs read.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Settings {
+    pub databases: BTreeMap<String, DatabaseSettings>,
+}
+
+/// Clones share everything.
+#[derive(Clone)]
+pub struct Resources(Arc<Shared>);
+
+struct Shared {
+    home: PathBuf,
+    http: Clients,
+    databases: RwLock<Arc<Databases>>,
+}
+
+impl Resources {
+    pub fn new(home: &Path, settings: Settings) -> Self {
+        let databases = RwLock::new(Arc::new(Databases::new(home, settings.databases)));
+        Self(Arc::new(Shared { home: home.to_owned(), http: Clients::default(), databases }))
+    }
+
+    /// Calls that are under way end on the settings that they began with.
+    pub fn configure(&self, settings: Settings) {
+        let databases = Databases::new(&self.0.home, settings.databases);
+        if !self.databases().same_settings(&databases) {
+            *self.0.databases.write() = Arc::new(databases);
+        }
+    }
+
+    pub(crate) fn http(&self) -> &Clients {
+        &self.0.http
+    }
+
+    pub(crate) fn databases(&self) -> Arc<Databases> {
+        self.0.databases.read().clone()
+    }
+}
