@@ -8,6 +8,10 @@ mod http;
 mod log;
 mod page;
 mod resources;
+// Compiled into the crate, because the verbs' types are private.
+#[cfg(test)]
+#[path = "../tests/calls/mod.rs"]
+mod tests;
 
 use factline_engine::Verbs;
 

@@ -27,6 +27,14 @@ impl Guard {
         Self { sql, registered: registered.clone(), forbidden, alters: false, refusal: None }
     }
 
+    /// SQLite reports no read of a column that only USING or NATURAL joins on, nor of a table that is copied
+    /// whole. In such a statement, spelling the name is enough.
+    pub fn check_unreported(&self) -> Result<(), String> {
+        let has = |word| spells(&self.sql, word);
+        let unreported = has("using") || has("natural") || has("into") && self.sql.contains('*');
+        if unreported { self.spells_none_forbidden() } else { Ok(()) }
+    }
+
     pub fn allows(&mut self, context: AuthContext) -> bool {
         self.alters |= matches!(context.action, AuthAction::AlterTable { .. });
         let verdict =
@@ -63,7 +71,7 @@ impl Guard {
             | CreateTrigger { table_name, .. }
             | CreateVtable { table_name, .. } => {
                 self.registered.check(table_name)?;
-                self.forbidden.first().map_or(Ok(()), |table| Err(self.registered.refusal(table)))
+                self.spells_none_forbidden()
             }
             // Full-text search and ALTER TABLE use these themselves.
             Pragma { pragma_name: "data_version" | "quick_check", .. } if !self.sql.contains("pragma") => Ok(()),
@@ -74,6 +82,10 @@ impl Guard {
             }
             _ => Err("temporary tables, views, indexes and triggers are not allowed".into()),
         }
+    }
+
+    fn spells_none_forbidden(&self) -> Result<(), String> {
+        self.forbidden.first().map_or(Ok(()), |table| Err(self.registered.refusal(table)))
     }
 
     fn reach(&self, table: &str) -> Result<(), String> {

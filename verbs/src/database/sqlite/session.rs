@@ -101,7 +101,9 @@ impl Session {
     fn guarded(&self, sql: &str, params: &[Value], results: &mut Results) -> Result<(), Failure> {
         let job = results.job;
         let existing = self.tables().map_err(failed)?;
-        *self.guard.lock() = Some(Guard::new(sql, &job.registered, &existing));
+        let guard = Guard::new(sql, &job.registered, &existing);
+        guard.check_unreported().map_err(|refusal| FailureKind::Denied.because(refusal))?;
+        *self.guard.lock() = Some(guard);
         let ran = self.db.prepare(sql).map_err(failed).and_then(|mut statement| {
             if !job.operation.writes() && !statement.readonly() {
                 return Err(FailureKind::Denied.because("database.query only reads; use database.execute to write"));
