@@ -1,17 +1,41 @@
-//! The playbook language, the run state machine, and the subscribers that bring them to life.
+//! The playbook language, the run state machine, and the subscribers that bring them to life: the
+//! scheduler, the hot-reloader and audit. This crate knows no HTTP and no particular verb.
 
+mod admission;
+mod audit;
+mod catalog;
+mod engine;
 mod expr;
 mod failure;
+pub mod kinds;
 mod limits;
+mod ops;
+mod pattern;
 mod period;
+mod playbook;
+mod projections;
+mod run;
+mod scheduler;
 mod secrets;
 mod suggest;
 mod verb;
 
+pub use admission::{Admission, Policy};
+pub use audit::Audit;
+pub use catalog::{Catalog, Deployment, Name};
+pub use engine::{Engine, Error, Mode, Options};
 pub use expr::{Template, check_page, render_page};
 pub use failure::{Failure, FailureKind};
+pub use kinds::check_app_type;
 pub use limits::{Limits, nesting, weight};
+pub use ops::{Deploy, Deployed, Rejected, Removed, Request, Started, Verdict};
 pub use period::Period;
+pub use playbook::{
+    Checked, Playbook, Problem, Tool, check, check_route, check_slug, compile_input_schema, playbook_schema,
+};
+pub use projections::{RunQuery, RunReport, RunSummary, StepReport, list_runs, mark, page, report, written_secrets};
+pub use run::{FileRun, Status};
+pub use scheduler::{Outcome, Response, RunError};
 pub use secrets::{INGEST_KEYS, Masker, Secrets};
 pub use suggest::{explain, explain_at, from_value, suggestion};
 pub use verb::{Answer, Call, Contract, Declared, Effect, Findings, Page, Reply, Verb, Verbs, Wait, inline_schema};

@@ -77,6 +77,8 @@ pub struct Contract {
     pub takes_secrets: bool,
     /// Answers the caller that started the run.
     pub replies: bool,
+    /// Publishes the page that its `name` argument names.
+    pub publishes: bool,
     /// Gives back its arguments, so that they are the shape of its output.
     pub echoes: bool,
     /// Reached only through [`Verb::stand_in`].
@@ -96,6 +98,7 @@ impl Contract {
             urls: &[],
             takes_secrets: true,
             replies: false,
+            publishes: false,
             echoes: false,
             hidden: false,
         }

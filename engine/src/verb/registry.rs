@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::Value;
 
-use super::{Answer, Call, Contract, Findings, Verb};
+use super::{Answer, Call, Contract, Effect, Findings, Verb};
 use crate::{Failure, FailureKind, Template, from_value};
 
 #[derive(Default, Clone)]
@@ -17,8 +17,7 @@ pub struct Verbs(BTreeMap<&'static str, Arc<Declared>>);
 
 impl Verbs {
     pub fn add<V: Verb>(&mut self, verb: V) {
-        let declared = Declared { contract: V::CONTRACT, verb: Box::new(Arc::new(verb)), schemas: OnceLock::new() };
-        self.0.insert(V::CONTRACT.name, Arc::new(declared));
+        self.0.insert(V::CONTRACT.name, Declared::new(verb));
     }
 
     pub fn get(&self, name: &str) -> Option<&Arc<Declared>> {
@@ -38,6 +37,15 @@ pub struct Declared {
 }
 
 impl Declared {
+    fn new<V: Verb>(verb: V) -> Arc<Self> {
+        Arc::new(Self { contract: V::CONTRACT, verb: Box::new(Arc::new(verb)), schemas: OnceLock::new() })
+    }
+
+    /// Holds the place of a misspelt verb, so that the rest of its playbook can still be checked.
+    pub(crate) fn unknown() -> Arc<Self> {
+        Self::new(Unknown)
+    }
+
     pub fn input_schema(&self) -> &Value {
         &self.schemas.get_or_init(|| self.verb.schemas()).0
     }
@@ -50,6 +58,18 @@ impl Declared {
 impl std::fmt::Debug for Declared {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         f.write_str(self.contract.name)
+    }
+}
+
+struct Unknown;
+
+impl Verb for Unknown {
+    type Input = Value;
+    type Output = Value;
+    const CONTRACT: Contract = Contract { replies: true, ..Contract::new("unknown", Effect::None, "", "") };
+
+    async fn call(&self, _: Value, _: Call) -> Result<Answer, Failure> {
+        Err(FailureKind::Internal.because("a playbook with an unknown verb was run"))
     }
 }
 

@@ -1,0 +1,91 @@
+//! The checks that need a host: how a playbook fits with the settings, the secrets and the others.
+
+use std::sync::Arc;
+
+use crate::catalog::Claim;
+use crate::{Catalog, Checked, Deployment, Limits, Playbook, Problem};
+
+/// What the engine needs to know of the host's settings.
+#[derive(Debug, Clone, Default)]
+pub struct Policy {
+    pub limits: Limits,
+    /// The name and the route of each tool that the settings publish.
+    pub tools: Vec<(String, String)>,
+    /// Tool names that the host uses itself.
+    pub reserved_tools: Vec<String>,
+}
+
+pub struct Admission<'a> {
+    pub policy: &'a Policy,
+    pub catalog: &'a Catalog,
+    pub has_secret: &'a dyn Fn(&str) -> bool,
+    /// None where it is not known yet, which leaves out the checks that depend on it.
+    pub namespace: Option<&'a str>,
+}
+
+impl Admission<'_> {
+    /// Adds its findings to those of [`crate::check`].
+    pub fn review(&self, checked: &mut Checked) {
+        let Some(playbook) = checked.draft.clone() else { return };
+        checked.errors.extend(self.tool_conflict(&playbook).or_else(|| self.foreign_claim(&playbook)));
+        checked.errors.extend(self.silent_tool_route(&playbook));
+        for key in playbook.secrets().into_iter().filter(|key| !(self.has_secret)(key)) {
+            let cause = format!(
+                "{key} is not set yet; steps that use it fail until `put-secret` or `factline secret put` writes it"
+            );
+            checked.warnings.push(Problem::new("secret", cause));
+        }
+        if !checked.errors.is_empty() {
+            checked.playbook = None;
+        }
+    }
+
+    fn is_same(&self, other: &Deployment, playbook: &Playbook) -> bool {
+        other.name.name == playbook.name && self.namespace.is_none_or(|namespace| *other.name.namespace == *namespace)
+    }
+
+    fn tool_conflict(&self, playbook: &Playbook) -> Option<Problem> {
+        playbook.tool.as_ref()?;
+        let name = &*playbook.name;
+        let holder = if self.policy.reserved_tools.iter().any(|reserved| reserved == name) {
+            "one of the host's own tools".to_owned()
+        } else if self.policy.tools.iter().any(|(tool, route)| tool == name || route == name) {
+            "an entry under `[[mcp.tools]]` in the settings".to_owned()
+        } else {
+            format!("playbook {}", self.catalog.tool(name).filter(|other| !self.is_same(other, playbook))?.name)
+        };
+        Some(Problem::new("name", format!("the tool name `{name}` is taken by {holder}; choose another")))
+    }
+
+    fn foreign_claim(&self, playbook: &Playbook) -> Option<Problem> {
+        let namespace = self.namespace?;
+        Claim::all_of(playbook).find_map(|claim| {
+            let (place, what) = match &claim {
+                Claim::Route(route) => ("trigger", format!("route `{route}`")),
+                Claim::Page(page) => ("steps", format!("page `{page}`")),
+                Claim::EveryRoute => return None,
+            };
+            let holder = &self.catalog.holders(&claim).iter().find(|other| *other.name.namespace != *namespace)?.name;
+            let cause = format!(
+                "{what} belongs to namespace `{}` (playbook {holder}); deploy there, or choose another name",
+                holder.namespace
+            );
+            Some(Problem::new(place, cause))
+        })
+    }
+
+    fn silent_tool_route(&self, playbook: &Playbook) -> Option<Problem> {
+        let only_tools = playbook.request_pattern()?.allowed("method").is_some_and(|methods| methods == ["MCP"]);
+        let is_tool_route = |route: &&String| {
+            playbook.serves(route, "MCP")
+                && (only_tools || self.policy.tools.iter().any(|(_, published)| published == *route))
+        };
+        let answers = |other: &Arc<Deployment>| other.playbook.answers() && !self.is_same(other, playbook);
+        let mut silent = playbook.routes().iter().filter(is_tool_route).filter(|_| !playbook.answers());
+        let route = silent.find(|route| !self.catalog.serving(route, "MCP").any(answers))?;
+        let cause = format!(
+            "route `{route}` is a tool's, but this playbook never replies, so every call would time out; end with a step that has `run: http.reply`"
+        );
+        Some(Problem::new("steps", cause))
+    }
+}

@@ -1,0 +1,121 @@
+//! The audit subscriber: copies the facts that matter for security to a file for log shippers.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use factline_bus::Bus;
+use factline_store::{Fact, Order, Query, Seq};
+use parking_lot::Mutex;
+use serde::Deserialize;
+use tokio_stream::StreamExt;
+
+const CURSOR: &str = "audit";
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+const AUDITED: [&str; 7] = [
+    "Fact.Playbook.*",
+    "Fact.Secret.*",
+    "Fact.Credential.*",
+    "Fact.Auth.*",
+    "Fact.Approval.*",
+    "Fact.Config.*",
+    "Fact.Log.*",
+];
+
+pub struct Audit {
+    bus: Bus,
+    path: PathBuf,
+    /// The last fact in the file.
+    written: Mutex<Seq>,
+}
+
+impl Audit {
+    pub fn open(bus: Bus, path: &Path) -> io::Result<Self> {
+        let cursor = bus.cursor(CURSOR).map_err(io::Error::other)?;
+        // The file and the cursor cannot commit together. The file is synced first, so after a crash
+        // its last line tells how far it really got.
+        let written = cursor.max(last_line(&open(path)?)?.min(bus.head()));
+        Ok(Self { bus, path: path.to_owned(), written: Mutex::new(written) })
+    }
+
+    /// Copies facts as they commit. It never returns.
+    pub async fn follow(self: std::sync::Arc<Self>) {
+        let mut facts = std::pin::pin!(self.bus.subscribe(self.unwritten()));
+        while let Some(fact) = facts.next().await {
+            if fact.is_ok_and(|fact| fact.seq <= *self.written.lock()) {
+                continue;
+            }
+            loop {
+                let audit = self.clone();
+                let Ok(Err(error)) = tokio::task::spawn_blocking(move || audit.catch_up()).await else { break };
+                tracing::error!(
+                    "{} cannot be written: {error}; nothing is lost, and it is tried again",
+                    self.path.display()
+                );
+                tokio::time::sleep(RETRY_PAUSE).await;
+            }
+        }
+    }
+
+    /// Copies all that is on disk by now.
+    pub fn catch_up(&self) -> io::Result<()> {
+        let query = self.unwritten();
+        let mut written = self.written.lock();
+        let mut facts = self.bus.log().scan(Query { after: *written, ..query }, Order::OldestFirst).peekable();
+        if facts.peek().is_none() {
+            return Ok(());
+        }
+        // Opened each time, so that a log shipper can rotate the file.
+        let mut file = open(&self.path)?;
+        for fact in facts {
+            let fact: Fact = fact.map_err(io::Error::other)?;
+            let length = file.metadata()?.len();
+            let line = serde_json::to_string(&fact)? + "\n";
+            file.write_all(line.as_bytes()).inspect_err(|_| drop(file.set_len(length)))?;
+            *written = fact.seq;
+        }
+        file.sync_data()?;
+        self.bus.advance(CURSOR, *written);
+        Ok(())
+    }
+
+    fn unwritten(&self) -> Query {
+        Query { kinds: AUDITED.map(String::from).into(), after: *self.written.lock(), ..Query::default() }
+    }
+}
+
+fn open(path: &Path) -> io::Result<File> {
+    File::options().read(true).append(true).create(true).mode(0o640).open(path)
+}
+
+/// The `seq` on the last whole line, once a torn line after it is cut off.
+fn last_line(file: &File) -> io::Result<Seq> {
+    #[derive(Deserialize)]
+    struct Line {
+        seq: Seq,
+    }
+    let line_start = |end: u64| -> io::Result<u64> {
+        let (mut block, mut end) = ([0; 8192], end);
+        while end > 0 {
+            let start = end.saturating_sub(block.len() as u64);
+            let block = &mut block[..(end - start) as usize];
+            file.read_exact_at(block, start)?;
+            if let Some(newline) = block.iter().rposition(|&byte| byte == b'\n') {
+                return Ok(start + newline as u64 + 1);
+            }
+            end = start;
+        }
+        Ok(0)
+    };
+    let length = file.metadata()?.len();
+    let end = line_start(length)?;
+    if end < length {
+        file.set_len(end)?;
+    }
+    let (mut reader, mut line) = (BufReader::new(file), Vec::new());
+    io::Seek::seek(&mut reader, io::SeekFrom::Start(line_start(end.saturating_sub(1))?))?;
+    reader.read_until(b'\n', &mut line)?;
+    Ok(serde_json::from_slice::<Line>(&line).map_or(0, |line| line.seq))
+}

@@ -1,0 +1,339 @@
+//! Installing, rolling back and removing playbooks.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use factline_store::{Draft, Fact, Origin, Seq};
+use serde::Serialize;
+use serde_json::json;
+use uuid::Uuid;
+
+use crate::catalog::DeployRecord;
+use crate::expr::TriggerScope;
+use crate::playbook::LANGUAGE;
+use crate::scheduler::{Launch, Scheduler};
+use crate::{
+    Admission, Checked, Deployment, Engine, Error, Name, Playbook, Problem, check, check_slug, kinds, projections,
+};
+
+/// Past this a diff stops being minimal, and stays correct.
+const DIFF_TIME: Duration = Duration::from_millis(50);
+
+pub struct Deploy {
+    pub yaml: String,
+    /// Its namespace is where the playbook goes.
+    pub origin: Origin,
+    /// What the deployer calls it, which must be the name in the YAML.
+    pub name: Option<String>,
+    /// The version that the deployer started from; 0 for none.
+    pub base_version: Option<u32>,
+    pub run_on_load: bool,
+    /// Its path under `playbooks/`.
+    pub file: Option<String>,
+    /// The file that held this playbook before, and no longer does.
+    pub moved_from: Option<String>,
+    rollback_to: Option<u32>,
+}
+
+impl Deploy {
+    pub fn new(yaml: String, origin: Origin) -> Self {
+        Self {
+            yaml,
+            origin,
+            name: None,
+            base_version: None,
+            run_on_load: false,
+            file: None,
+            moved_from: None,
+            rollback_to: None,
+        }
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Deployed {
+    pub name: Arc<str>,
+    pub namespace: Arc<str>,
+    pub version: u32,
+    pub trigger: String,
+    /// How many playbooks are installed now.
+    pub loaded: usize,
+    pub ran_now: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<Uuid>,
+    /// Why it did not run, though asked to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    pub warnings: Vec<Problem>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Rejected {
+    pub name: Option<String>,
+    pub errors: Vec<Problem>,
+    pub warnings: Vec<Problem>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Removed {
+    pub name: Arc<str>,
+    pub namespace: Arc<str>,
+    pub version: u32,
+    pub loaded: usize,
+}
+
+impl Engine {
+    /// The checks that need no other playbook, off the scheduler's thread.
+    pub(crate) async fn check_text(&self, yaml: String) -> Result<Checked, Error> {
+        let shared = self.0.clone();
+        let work = move || {
+            let limits = shared.policy.read().limits;
+            let (mut checked, masker) = (check(&yaml, &shared.verbs, &limits), shared.secrets.masker());
+            if let Some(label) = masker.find(&yaml) {
+                let cause = format!(
+                    "the text holds a secret's value, {label}, and would put it in the log; write `${{secret.KEY}}` there"
+                );
+                checked.errors.push(Problem::new("playbook", cause));
+                checked.playbook = None;
+                checked.name.iter_mut().for_each(|name| masker.mask_text(name));
+                checked
+                    .errors
+                    .iter_mut()
+                    .chain(&mut checked.warnings)
+                    .for_each(|problem| masker.mask_text(&mut problem.message));
+            }
+            checked
+        };
+        tokio::task::spawn_blocking(work)
+            .await
+            .map_err(|_| Error::Refused("the playbook could not be checked; please report this".into()))
+    }
+
+    /// Every problem that a deploy would report. Nothing is recorded.
+    pub async fn check(&self, yaml: String, namespace: Option<&str>) -> Result<Checked, Error> {
+        let mut checked = self.check_text(yaml).await?;
+        review(&self.0, namespace, &mut checked);
+        Ok(checked)
+    }
+
+    /// Returns once the playbook answers, or its rejection is on record.
+    pub async fn deploy(&self, deploy: Deploy) -> Result<Result<Deployed, Rejected>, Error> {
+        let checked = self.check_text(deploy.yaml.clone()).await?;
+        self.ask(move |scheduler| scheduler.deploy(deploy, checked)).await
+    }
+
+    /// Installs an earlier version's text as a new version: `to`, or else the one before. A playbook
+    /// that was removed gets its last version back.
+    pub async fn rollback(
+        &self,
+        name: &str,
+        namespace: Option<&str>,
+        to: Option<u32>,
+        by: Origin,
+    ) -> Result<Result<Deployed, Rejected>, Error> {
+        let found = self.catalog().find(name, namespace);
+        let (name, installed) = match found {
+            Ok(installed) => (installed.name.clone(), Some(installed)),
+            Err(Error::NotFound(cause)) => {
+                (self.removed_playbook(name, namespace)?.ok_or(Error::NotFound(cause))?, None)
+            }
+            Err(error) => return Err(error),
+        };
+        installed.as_deref().map(changed_only_by_hand).transpose()?;
+        let sql = "SELECT version, seq FROM playbooks WHERE name = ? AND namespace = ? ORDER BY version";
+        let versions: Vec<(u32, Seq)> =
+            self.log().rows(sql, (&*name.name, &*name.namespace), |row| Ok((row.get(0)?, row.get(1)?)))?;
+        let latest = versions.last().map_or(0, |(version, _)| *version);
+        // A second rollback goes further back, and does not undo the first.
+        let to =
+            to.unwrap_or_else(|| installed.as_ref().map_or(latest, |now| now.rollback_to.unwrap_or(now.version) - 1));
+        let fact = versions
+            .iter()
+            .find(|(version, _)| *version == to)
+            .map(|(_, seq)| self.log().get(*seq))
+            .transpose()?
+            .flatten();
+        let yaml =
+            fact.and_then(|fact| Some(fact.data.value()["yaml"].as_str()?.to_owned())).ok_or_else(|| match to {
+                0 => Error::Refused(format!("{name} has no earlier version to go back to")),
+                _ => Error::NotFound(format!("{name} has no version {to}; its versions go up to {latest}")),
+            })?;
+        let base_version = Some(installed.map_or(0, |now| now.version));
+        self.deploy(Deploy {
+            base_version,
+            rollback_to: Some(to),
+            ..Deploy::new(yaml, by.in_namespace(name.namespace))
+        })
+        .await
+    }
+
+    fn removed_playbook(&self, written: &str, namespace: Option<&str>) -> Result<Option<Name>, Error> {
+        let (namespace, name) =
+            written.split_once('/').map_or((namespace, written), |(space, name)| (Some(space), name));
+        let sql =
+            "SELECT namespace FROM playbooks WHERE name = ?1 AND (?2 IS NULL OR namespace = ?2) ORDER BY seq DESC";
+        Ok(self.log().row(sql, (name, namespace), |row| Ok(Name { name: name.into(), namespace: row.get(0)? }))?)
+    }
+
+    /// Runs that are under way keep their version, and go on.
+    pub async fn remove(&self, name: String, namespace: Option<String>, by: Origin) -> Result<Removed, Error> {
+        self.ask(move |scheduler| {
+            let installed = scheduler.shared.catalog.read().find(&name, namespace.as_deref())?;
+            if by.source != factline_store::Source::File {
+                changed_only_by_hand(&installed)?;
+            }
+            let (Name { name, namespace }, version) = (installed.name.clone(), installed.version);
+            scheduler.append(Draft::new(
+                kinds::REMOVED,
+                by.in_namespace(namespace.clone()),
+                &json!({"name": name, "version": version}),
+            )?);
+            scheduler.retired.insert(installed.name.clone(), version);
+            scheduler.settle();
+            Ok(Removed { name, namespace, version, loaded: scheduler.shared.catalog.read().all().len() })
+        })
+        .await
+    }
+
+    /// Records that a file under `playbooks/` could not even be read as text.
+    pub async fn reject_file(&self, deploy: Deploy, problem: Problem) -> Result<Rejected, Error> {
+        self.ask(move |scheduler| {
+            scheduler.reject(deploy, Rejected { name: None, errors: vec![problem], warnings: Vec::new() })
+        })
+        .await
+    }
+}
+
+fn changed_only_by_hand(installed: &Deployment) -> Result<(), Error> {
+    installed.file.as_ref().map_or(Ok(()), |file| {
+        Err(Error::Refused(format!(
+            "{} comes from the file playbooks/{file}; edit or delete that file",
+            installed.name
+        )))
+    })
+}
+
+fn review(shared: &crate::engine::Shared, namespace: Option<&str>, checked: &mut Checked) {
+    let has_secret = &|key: &str| shared.secrets.get(key).is_ok();
+    Admission { policy: &shared.policy.read(), catalog: &shared.catalog.read(), has_secret, namespace }.review(checked);
+    for variable in checked.draft.iter().flat_map(|draft| draft.variables()) {
+        let cause =
+            format!("`user.{variable}` is given only by `factline run --var`; read `trigger`, or add `| default(...)`");
+        checked.errors.push(Problem::new("steps", cause));
+    }
+}
+
+impl Scheduler {
+    fn deploy(&mut self, deploy: Deploy, mut checked: Checked) -> Result<Result<Deployed, Rejected>, Error> {
+        let namespace = deploy.origin.namespace.clone();
+        let name = Name { name: checked.name.as_deref().unwrap_or_default().into(), namespace: namespace.clone() };
+        let installed = self.shared.catalog.read().get(&name).cloned();
+        review(&self.shared, Some(&namespace), &mut checked);
+        checked.errors.extend(conflicts(&deploy, &checked, installed.as_deref()));
+        let Checked { playbook, errors, warnings, .. } = checked;
+        let Some(playbook) = playbook.filter(|_| errors.is_empty()) else {
+            let name = deploy.name.clone().or(checked.name);
+            return self.reject(deploy, Rejected { name, errors, warnings }).map(Err);
+        };
+
+        let Deploy { yaml, origin, run_on_load, file, rollback_to, .. } = deploy;
+        let version = 1 + match installed.as_ref().map(|now| now.version).or(self.retired.remove(&name)) {
+            Some(version) => version,
+            None => {
+                let sql = "SELECT version FROM playbooks WHERE name = ? AND namespace = ? ORDER BY version DESC";
+                self.shared.bus.log().row(sql, (&*name.name, &*name.namespace), |row| row.get(0))?.unwrap_or(0)
+            }
+        };
+        let diff = diff(&name, installed.as_deref(), version, &yaml);
+        file.iter().for_each(|file| self.publisher.execute(projections::set_mark(rejection_key(file), None)));
+        let record =
+            DeployRecord { name: name.name.clone(), version, yaml, diff, language: LANGUAGE, file, rollback_to };
+        let fact = self.append_deploy(Draft::new(kinds::DEPLOYED, origin, &record)?, playbook.clone());
+        self.settle();
+
+        let reason = run_on_load.then(|| why_not_run(&playbook, &fact)).flatten();
+        let deployment = self.shared.catalog.read().get(&name).filter(|_| run_on_load && reason.is_none()).cloned();
+        let run = deployment.map(|deployment| self.start(Launch::on(&deployment, fact))).transpose()?;
+        let (trigger, loaded) = (playbook.trigger_label(), self.shared.catalog.read().all().len());
+        Ok(Ok(Deployed {
+            name: name.name,
+            namespace,
+            version,
+            trigger,
+            loaded,
+            ran_now: run.is_some(),
+            run,
+            reason,
+            warnings,
+        }))
+    }
+
+    fn reject(&mut self, deploy: Deploy, mut rejected: Rejected) -> Result<Rejected, Error> {
+        let masker = self.shared.secrets.masker();
+        for name in rejected.name.iter_mut() {
+            masker.mask_text(name);
+            name.truncate(name.floor_char_boundary(128));
+        }
+        rejected.errors.iter_mut().for_each(|problem| masker.mask_text(&mut problem.message));
+        let digest = self.shared.secrets.digest(json!([deploy.yaml, rejected.errors]).to_string().as_bytes());
+        let mut data = json!({"name": rejected.name, "errors": rejected.errors, "digest": digest});
+        if let Some(file) = &deploy.file {
+            // A broken file is met again at every start, and that is no news.
+            if projections::mark(self.shared.bus.log(), &rejection_key(file))?.as_ref() == Some(&digest) {
+                return Ok(rejected);
+            }
+            self.publisher.execute(projections::set_mark(rejection_key(file), Some(digest)));
+            data["file"] = json!(file);
+        }
+        let origin = if check_slug(&deploy.origin.namespace).is_ok() {
+            deploy.origin
+        } else {
+            deploy.origin.in_namespace("local")
+        };
+        self.append(Draft::new(kinds::REJECTED, origin, &data)?);
+        Ok(rejected)
+    }
+}
+
+fn rejection_key(file: &str) -> String {
+    format!("rejected:{file}")
+}
+
+/// What is wrong with the request to deploy, rather than with the playbook.
+fn conflicts(deploy: &Deploy, checked: &Checked, installed: Option<&Deployment>) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    problems.extend(check_slug(&deploy.origin.namespace).err().map(|cause| Problem::new("namespace", cause)));
+    if let Some(given) = deploy.name.as_ref().filter(|given| checked.name.as_ref() != Some(given)) {
+        let differs = checked
+            .name
+            .as_ref()
+            .map(|written| format!("{given:?} differs from the YAML's `name: {written}`; make them equal"));
+        problems.extend(check_slug(given).err().or(differs).map(|cause| Problem::new("name", cause)));
+    }
+    let current = installed.map_or(0, |now| now.version);
+    if let Some(base) = deploy.base_version.filter(|&base| base != current && checked.name.is_some()) {
+        let cause = format!(
+            "conflict: you started from version {base}, but the current one is {current}; read it again, and redo your change"
+        );
+        problems.push(Problem::new("base_version", cause));
+    }
+    if let Some(installed) = installed.filter(|now| now.file != deploy.file && now.file != deploy.moved_from) {
+        problems.extend(changed_only_by_hand(installed).err().map(|cause| Problem::new("name", cause.to_string())));
+    }
+    problems
+}
+
+fn diff(name: &Name, before: Option<&Deployment>, version: u32, yaml: &str) -> String {
+    let old_label = before.map_or("/dev/null".to_owned(), |old| format!("{name} version {}", old.version));
+    let lines = similar::TextDiff::configure().timeout(DIFF_TIME).diff_lines(before.map_or("", |old| &old.yaml), yaml);
+    lines.unified_diff().header(&old_label, &format!("{name} version {version}")).to_string()
+}
+
+fn why_not_run(playbook: &Playbook, deployed: &Fact) -> Option<String> {
+    if playbook.request_pattern().is_some() {
+        return Some("it answers a route or a tool, so it runs only when called".into());
+    }
+    let reads = playbook.required_reads("trigger");
+    let lacking = reads.iter().find(|read| read.look_up(&TriggerScope(deployed), |_| ()).is_none())?;
+    Some(format!("it reads `{lacking}`, which the fact of a deploy lacks"))
+}

@@ -1,0 +1,76 @@
+//! Facts that come from outside: requests, their replies, and users' own facts.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use factline_store::{Data, Draft, Fact, Origin};
+use serde_json::Value;
+use uuid::Uuid;
+
+use crate::scheduler::Patience;
+use crate::{Engine, Error, Period, Reply, Response, kinds};
+
+/// A request to a route, with its credentials already left out.
+pub struct Request {
+    pub origin: Origin,
+    pub route: String,
+    /// `MCP` for a tool call, which waits for an answer from whatever it starts.
+    pub method: String,
+    pub body: Value,
+    pub query: Value,
+    pub headers: Value,
+    pub timeout: Period,
+}
+
+struct Counted<'a>(&'a AtomicUsize);
+
+impl Drop for Counted<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+impl Engine {
+    pub async fn request(&self, request: Request) -> Result<Response, Error> {
+        let Request { origin, route, method, mut body, mut query, mut headers, timeout } = request;
+        let Some(namespace) = self.catalog().serving(&route, &method).next().map(|first| first.name.namespace.clone())
+        else {
+            return Ok(Response::NoPlaybook);
+        };
+        let ahead = self.0.requests.fetch_add(1, Ordering::Relaxed);
+        let _counted = Counted(&self.0.requests);
+        if ahead >= self.0.policy.read().limits.queue {
+            return Ok(Response::Overloaded);
+        }
+
+        let patience = Patience { timeout, needs_answer: method == "MCP" };
+        let masker = self.0.secrets.masker();
+        let mut route = Value::String(route);
+        [&mut route, &mut body, &mut query, &mut headers].into_iter().for_each(|value| masker.mask(value));
+        let data =
+            [("route", route), ("method", method.into()), ("body", body), ("query", query), ("headers", headers)];
+        let data = Data::from_value(Value::from_iter(data))?;
+        let draft = Draft { kind: kinds::RECEIVED.into(), origin: origin.in_namespace(namespace), data };
+        self.ask_later(move |scheduler, answer| match scheduler.is_overloaded() {
+            true => drop(answer.send(Response::Overloaded)),
+            false => scheduler.receive(draft, patience, answer),
+        })
+        .await
+    }
+
+    /// Answers a waiting caller from outside. False if none waits, as when another reply came first.
+    pub async fn reply(&self, correlation_id: Uuid, mut reply: Reply, origin: Origin) -> Result<bool, Error> {
+        self.0.secrets.masker().mask(&mut reply.body);
+        self.ask(move |scheduler| Ok(scheduler.reply(correlation_id, reply, origin)?)).await
+    }
+
+    /// Appends a `Fact.App.*`.
+    pub async fn emit(&self, kind: String, mut data: Value, origin: Origin) -> Result<Arc<Fact>, Error> {
+        kinds::check_app_type(&kind).map_err(Error::Refused)?;
+        if !data.is_object() {
+            return Err(Error::Refused(r#"a fact's data is a JSON object, such as {"id": 7}"#.into()));
+        }
+        self.0.secrets.masker().mask(&mut data);
+        self.append(Draft { kind: kind.into(), origin, data: Data::from_value(data)? }).await
+    }
+}

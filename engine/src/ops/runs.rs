@@ -1,0 +1,94 @@
+//! Starting runs by hand, and stepping into them.
+
+use factline_store::Origin;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tokio::sync::oneshot;
+use uuid::Uuid;
+
+use crate::scheduler::{Launch, Watcher};
+use crate::{Deployment, Engine, Error, FileRun, Outcome, Problem};
+
+pub struct Started {
+    pub run: Uuid,
+    /// Its first reply, or else how it ended. It closes unanswered if the host stops first.
+    pub outcome: oneshot::Receiver<Outcome>,
+}
+
+/// A person's answer to `flow.approve`.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Verdict {
+    pub approved: bool,
+    pub comment: Option<String>,
+    /// A step's id or a call's path, where several approvals are pending.
+    pub step: Option<String>,
+}
+
+impl Engine {
+    /// Runs an installed playbook with `input` as its `trigger.body`.
+    pub async fn run_playbook(
+        &self,
+        deployment: &Deployment,
+        mut input: Value,
+        origin: Origin,
+    ) -> Result<Started, Error> {
+        self.0.secrets.masker().mask(&mut input);
+        self.launch(Launch::called(deployment, input, origin, None)).await
+    }
+
+    /// Runs a playbook without installing it. Its text is kept in the run's first fact.
+    pub async fn run_file(&self, mut file: FileRun, mut input: Value, origin: Origin) -> Result<Started, Error> {
+        let checked = self.check_text(file.yaml.clone()).await?;
+        let errors = || checked.errors.iter().map(Problem::to_string).collect::<Vec<_>>().join("\n");
+        let playbook = checked.playbook.clone().ok_or_else(|| Error::Refused(errors()))?;
+        let missing: Vec<_> = playbook.variables().into_iter().filter(|name| !file.vars.contains_key(*name)).collect();
+        if !missing.is_empty() {
+            let flags: Vec<_> = missing.iter().map(|name| format!("--var {name}=...")).collect();
+            return Err(Error::Refused(format!(
+                "the playbook reads variables that are not given; add {}",
+                flags.join(" ")
+            )));
+        }
+        let masker = self.0.secrets.masker();
+        file.vars.values_mut().chain([&mut input]).for_each(|value| masker.mask(value));
+        self.launch(Launch::of_file(playbook, file, input, origin)).await
+    }
+
+    async fn launch(&self, launch: Launch) -> Result<Started, Error> {
+        let (answer, outcome) = oneshot::channel();
+        self.ask(|scheduler| {
+            if scheduler.is_overloaded() {
+                return Err(Error::Unavailable(
+                    "too many runs are under way (`limits.queue`); try again shortly".into(),
+                ));
+            }
+            let run = scheduler.start(launch)?;
+            scheduler.watch(run, Watcher { answer, until_reply: true })?;
+            Ok(Started { run, outcome })
+        })
+        .await
+    }
+
+    /// Waits for a run to end.
+    pub async fn outcome(&self, run: Uuid) -> Result<Outcome, Error> {
+        let (answer, outcome) = oneshot::channel();
+        self.ask(move |scheduler| scheduler.watch(run, Watcher { answer, until_reply: false })).await?;
+        outcome.await.map_err(|_| Error::Unavailable(format!("the host stopped; run {run} goes on at its next start")))
+    }
+
+    /// Stops a run's steps and the runs that it called. `on_failure` does not run.
+    pub async fn cancel(&self, run: Uuid, by: Origin) -> Result<(), Error> {
+        self.ask(move |scheduler| scheduler.cancel(run, by)).await
+    }
+
+    /// Lets a failed run go on from the step that failed.
+    pub async fn resume(&self, run: Uuid, by: Origin) -> Result<(), Error> {
+        self.ask(move |scheduler| scheduler.resume(run, by)).await
+    }
+
+    /// Returns the path of the call that was decided.
+    pub async fn decide(&self, run: Uuid, mut verdict: Verdict, by: Origin) -> Result<String, Error> {
+        verdict.comment.iter_mut().for_each(|comment| self.0.secrets.masker().mask_text(comment));
+        self.ask(move |scheduler| scheduler.decide(run, verdict, by)).await
+    }
+}

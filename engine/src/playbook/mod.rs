@@ -1,0 +1,160 @@
+//! The playbook language: from YAML to a compiled [`Playbook`], and every fault found on the way.
+
+mod arguments;
+mod flow;
+mod grammar;
+mod parse;
+mod problems;
+mod shape;
+mod step;
+mod trigger;
+mod yaml;
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+pub(crate) use grammar::{Backoff, OnError, Retry};
+pub use grammar::{Tool, playbook_schema};
+pub use parse::{Checked, check, check_slug};
+pub(crate) use parse::{LANGUAGE, compile};
+pub use problems::Problem;
+pub use trigger::{check_route, compile_input_schema};
+
+use crate::expr::{Condition, Reference};
+use crate::pattern::Pattern;
+use crate::{Declared, Period, Template, kinds};
+
+#[derive(Debug)]
+pub struct Playbook {
+    pub name: Arc<str>,
+    pub description: Option<String>,
+    pub tool: Option<Tool>,
+    pub(crate) trigger: Option<Trigger>,
+    pub(crate) concurrency: Option<Concurrency>,
+    /// The main steps, and after them those of `on_failure`.
+    pub(crate) steps: Vec<Step>,
+    pub(crate) main_steps: usize,
+    pub(crate) positions: HashMap<Arc<str>, usize>,
+    answers: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Trigger {
+    pub pattern: Pattern,
+    pub condition: Option<Condition>,
+    /// How many of its own runs may stand among a new run's ancestors.
+    pub max_depth: usize,
+}
+
+#[derive(Debug)]
+pub(crate) struct Concurrency {
+    pub key: Template,
+    pub limit: usize,
+}
+
+#[derive(Debug)]
+pub(crate) struct Step {
+    pub id: Arc<str>,
+    pub verb: Arc<Declared>,
+    pub with: Template,
+    pub uses_secrets: bool,
+    pub needs: Vec<usize>,
+    /// Has no `needs` of its own, so `prev` looks past skipped steps.
+    pub follows: bool,
+    pub condition: Option<Condition>,
+    /// The condition reads `item` or `index`.
+    pub condition_per_item: bool,
+    pub for_each: Option<Template>,
+    pub parallel: usize,
+    pub repeat: Option<Repeat>,
+    pub retry: Option<Retry>,
+    pub timeout: Option<Period>,
+    pub on_error: OnError,
+    pub sensitive: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Repeat {
+    pub until: Option<Condition>,
+    pub delay: Period,
+    pub max: u32,
+    pub within: Option<Period>,
+}
+
+impl Playbook {
+    /// What starts it, in a word.
+    pub fn trigger_label(&self) -> String {
+        match (&self.tool, &self.trigger) {
+            (Some(_), _) => "tool".into(),
+            (None, Some(trigger)) => trigger.pattern.events.join(", "),
+            (None, None) => "none".into(),
+        }
+    }
+
+    /// The routes that its trigger names.
+    pub fn routes(&self) -> &[String] {
+        self.request_pattern().and_then(|pattern| pattern.allowed("route")).unwrap_or_default()
+    }
+
+    /// Its trigger, if that is a request and not just any fact.
+    pub(crate) fn request_pattern(&self) -> Option<&Pattern> {
+        let pattern = &self.trigger.as_ref()?.pattern;
+        pattern.events.iter().any(|event| event == kinds::RECEIVED).then_some(pattern)
+    }
+
+    pub(crate) fn serves(&self, route: &str, method: &str) -> bool {
+        let allows =
+            |pattern: &Pattern, path, value| pattern.allowed(path).is_none_or(|all| all.iter().any(|one| one == value));
+        self.request_pattern()
+            .is_some_and(|pattern| allows(pattern, "route", route) && allows(pattern, "method", method))
+    }
+
+    /// Whether a caller has something to wait for.
+    pub fn answers(&self) -> bool {
+        self.answers
+    }
+
+    /// The id and the verb of each main step.
+    pub fn outline(&self) -> impl ExactSizeIterator<Item = (&str, &'static str)> {
+        self.steps[..self.main_steps].iter().map(|step| (&*step.id, step.verb.contract.name))
+    }
+
+    pub fn secrets(&self) -> BTreeSet<&str> {
+        self.steps.iter().flat_map(|step| step.with.secrets()).collect()
+    }
+
+    /// The pages that it publishes under a fixed name.
+    pub(crate) fn pages(&self) -> Vec<String> {
+        let publishers = self.steps.iter().filter(|step| step.verb.contract.publishes);
+        publishers.filter_map(|step| Some(step.with.get("name")?.constant()?.as_str()?.to_owned())).collect()
+    }
+
+    /// The `--var` names that it cannot do without.
+    pub fn variables(&self) -> BTreeSet<&str> {
+        self.required_reads("user").into_iter().filter_map(Reference::first_key).collect()
+    }
+
+    /// The paths under `root` that a step fails without.
+    pub(crate) fn required_reads(&self, root: &str) -> Vec<&Reference> {
+        let in_steps = self.steps.iter().flat_map(Step::value_reads);
+        let in_key = self.concurrency.iter().flat_map(|concurrency| concurrency.key.references());
+        in_steps.chain(in_key).filter(|read| read.root == root && !read.optional).collect()
+    }
+
+    /// The steps that `prev` can mean at `position`, nearest first.
+    pub(crate) fn previous(&self, position: usize) -> impl Iterator<Item = usize> {
+        let only_need =
+            |position: usize| Some(&self.steps[position].needs).filter(|needs| needs.len() == 1).map(|needs| needs[0]);
+        let past_skipped = move |&at: &usize| {
+            only_need(at).filter(|_| self.steps[position].follows && self.steps[at].condition.is_some())
+        };
+        std::iter::successors(only_need(position), past_skipped)
+    }
+}
+
+impl Step {
+    /// What flows into its arguments, as opposed to its conditions.
+    pub fn value_reads(&self) -> impl Iterator<Item = &Reference> {
+        self.for_each.iter().chain([&self.with]).flat_map(Template::references)
+    }
+}

@@ -1,0 +1,97 @@
+//! The tables that the engine keeps beside the facts, and what can be read from them with no host.
+//!
+//! They change in the same commit as the facts that they follow from, so start-up reads them and
+//! not the log.
+
+mod report;
+pub(crate) mod runs;
+
+use factline_store::{Fact, Log, Result, Schema, Seq, Statement, statement};
+
+pub use report::{RunReport, StepReport, report};
+pub use runs::{RunQuery, RunSummary, list_runs};
+
+use crate::{Page, kinds};
+
+pub const SCHEMA: Schema = Schema {
+    name: "engine",
+    migrations: &["
+        CREATE TABLE playbooks (
+            seq INTEGER PRIMARY KEY, -- of its Deployed fact
+            namespace TEXT NOT NULL,
+            name TEXT NOT NULL,
+            version INTEGER NOT NULL,
+            until_seq INTEGER        -- of the fact that replaced or removed it
+        );
+        CREATE INDEX playbooks_by_name ON playbooks (name, namespace, version);
+        CREATE INDEX playbooks_by_end ON playbooks (until_seq);
+        CREATE TABLE runs (
+            run TEXT PRIMARY KEY,
+            seq INTEGER NOT NULL,    -- of its first fact, which is the cause of the rest
+            namespace TEXT NOT NULL,
+            playbook TEXT NOT NULL,
+            version INTEGER NOT NULL,
+            status TEXT NOT NULL,
+            started_at TEXT NOT NULL,
+            ended_at TEXT,
+            slot TEXT,
+            parked TEXT              -- what wakes it, while it waits
+        ) WITHOUT ROWID;
+        CREATE INDEX runs_by_status ON runs (status, run) WHERE status <> 'completed';
+        CREATE TABLE pages (name TEXT PRIMARY KEY, namespace TEXT NOT NULL, seq INTEGER NOT NULL) WITHOUT ROWID;
+        CREATE TABLE marks (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
+
+        -- These two are encrypted, and are all that the facts cannot give back.
+        CREATE TABLE secrets (key TEXT PRIMARY KEY, seq INTEGER NOT NULL, value BLOB NOT NULL) WITHOUT ROWID;
+        CREATE TABLE sensitive_outputs (seq INTEGER PRIMARY KEY, value BLOB NOT NULL);
+    "],
+};
+
+/// The changes that follow from a fact alone.
+pub(crate) fn follow(fact: &Fact) -> Vec<Statement> {
+    let text = |field: &str| fact.data.value()[field].as_str().unwrap_or_default().to_owned();
+    let namespace = || fact.origin.namespace.to_string();
+    let retire = || {
+        let sql = "UPDATE playbooks INDEXED BY playbooks_by_name SET until_seq = ?3
+                   WHERE name = ?1 AND namespace = ?2 AND until_seq IS NULL";
+        statement!(sql, text("name"), namespace(), fact.seq)
+    };
+    match &*fact.kind {
+        kinds::DEPLOYED => {
+            let (sql, version) =
+                ("REPLACE INTO playbooks VALUES (?, ?, ?, ?, NULL)", fact.data.value()["version"].as_i64());
+            vec![retire(), statement!(sql, fact.seq, namespace(), text("name"), version.unwrap_or(0))]
+        }
+        kinds::REMOVED => vec![retire()],
+        kinds::PAGE_PUBLISHED => {
+            vec![statement!("REPLACE INTO pages VALUES (?, ?, ?)", text("name"), namespace(), fact.seq)]
+        }
+        kinds::SECRET_REMOVED => vec![statement!("DELETE FROM secrets WHERE key = ?", text("key"))],
+        _ => Vec::new(),
+    }
+}
+
+/// A note that saves work or avoids repeating a fact, under a key of the writer's choosing.
+pub fn mark(log: &Log, key: &str) -> Result<Option<String>> {
+    log.row("SELECT value FROM marks WHERE key = ?", [key], |row| row.get(0))
+}
+
+pub(crate) fn set_mark(key: String, value: Option<String>) -> Statement {
+    match value {
+        Some(value) => statement!("REPLACE INTO marks VALUES (?, ?)", key, value),
+        None => statement!("DELETE FROM marks WHERE key = ?", key),
+    }
+}
+
+/// The page as last published, and the fact that did it.
+pub fn page(log: &Log, name: &str) -> Result<Option<(Page, Fact)>> {
+    let seq: Option<Seq> = log.row("SELECT seq FROM pages WHERE name = ?", [name], |row| row.get(0))?;
+    let fact = seq.map(|seq| log.get(seq)).transpose()?.flatten();
+    Ok(fact.and_then(|fact| Some((serde_json::from_str(fact.data.text()).ok()?, fact))))
+}
+
+/// The `Fact.Secret.Written` of each secret that is set, by key.
+pub fn written_secrets(log: &Log) -> Result<Vec<Fact>> {
+    let facts: Vec<Seq> = log.rows("SELECT seq FROM secrets ORDER BY key", [], |row| row.get(0))?;
+    facts.into_iter().filter_map(|seq| log.get(seq).transpose()).collect()
+}

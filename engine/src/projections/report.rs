@@ -1,0 +1,114 @@
+//! A run as people and agents read it, put together from its facts.
+
+use std::collections::HashMap;
+
+use factline_store::{Fact, Log, Order, Query, Result, format_time};
+use serde::Serialize;
+use serde_json::{Map, Value};
+use uuid::Uuid;
+
+use super::{RunSummary, runs};
+use crate::{Status, kinds};
+
+#[derive(Debug, Serialize)]
+pub struct RunReport {
+    #[serde(flatten)]
+    pub summary: RunSummary,
+    /// `{step, kind, message}`, if it failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Value>,
+    /// Its reply, or else its last output once it has completed.
+    pub result: Value,
+    /// By step id.
+    pub outputs: Map<String, Value>,
+    /// One for each attempt, in order.
+    pub steps: Vec<StepReport>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct StepReport {
+    pub step: String,
+    pub path: String,
+    pub attempt: u64,
+    pub verb: Option<String>,
+    /// `running`, `waiting`, `completed`, `failed`, `skipped`, or `abandoned` if the run ended first.
+    pub status: &'static str,
+    pub started_at: String,
+    pub ended_at: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting_for: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry_at: Option<String>,
+}
+
+impl StepReport {
+    /// What one `Fact.Step.*` says about its attempt.
+    pub fn of(fact: &Fact) -> Option<Self> {
+        let status = match &*fact.kind {
+            kinds::STEP_STARTED => "running",
+            kinds::STEP_WAITING => "waiting",
+            kinds::STEP_COMPLETED => "completed",
+            kinds::STEP_FAILED => "failed",
+            kinds::STEP_SKIPPED => "skipped",
+            _ => return None,
+        };
+        let data = fact.data.value();
+        let text = |field: &str| data[field].as_str().map(str::to_owned);
+        let time = format_time(fact.time);
+        Some(Self {
+            step: text("step")?,
+            path: text("path")?,
+            attempt: data["attempt"].as_u64().unwrap_or(0),
+            verb: text("verb"),
+            status,
+            ended_at: (!matches!(status, "running" | "waiting")).then(|| time.clone()),
+            started_at: time,
+            waiting_for: data.get("wait").cloned(),
+            error: text("error"),
+            retry_at: text("retry_at"),
+        })
+    }
+}
+
+pub fn report(log: &Log, run: Uuid) -> Result<Option<RunReport>> {
+    let Some(summary) = runs::find(log, run)? else { return Ok(None) };
+    let facts = log.scan(Query { cause: Some(summary.seq), ..Query::default() }, Order::OldestFirst);
+    let mut report = RunReport { summary, error: None, result: Value::Null, outputs: Map::new(), steps: Vec::new() };
+    let (mut open, mut reply, id) = (HashMap::<String, usize>::new(), None, run.to_string());
+    for fact in facts {
+        let fact = fact?;
+        let data = fact.data.value();
+        if data["run"] != id {
+            continue;
+        }
+        if fact.kind == kinds::RUN_FAILED && report.summary.status == Status::Failed {
+            report.error =
+                Some(serde_json::json!({"step": data["step"], "kind": data["kind"], "message": data["error"]}));
+        }
+        let Some(mut attempt) = StepReport::of(&fact) else { continue };
+        if attempt.status == "completed" && attempt.path == attempt.step {
+            report.outputs.insert(attempt.step.clone(), data["output"].clone());
+        }
+        reply = reply.or_else(|| Some(data.get("reply")?["body"].clone()));
+        let at = open.remove(&attempt.path).unwrap_or(report.steps.len());
+        if attempt.ended_at.is_none() {
+            open.insert(attempt.path.clone(), at);
+        }
+        match report.steps.get_mut(at) {
+            Some(earlier) => {
+                (attempt.started_at, attempt.verb) = (earlier.started_at.clone(), attempt.verb.or(earlier.verb.take()));
+                *earlier = attempt;
+            }
+            None => report.steps.push(attempt),
+        }
+    }
+    if report.summary.status.has_ended() {
+        open.into_values().for_each(|at| report.steps[at].status = "abandoned");
+    }
+    let last_output =
+        || report.outputs.values().next_back().filter(|_| report.summary.status == Status::Completed).cloned();
+    report.result = reply.or_else(last_output).unwrap_or_default();
+    Ok(Some(report))
+}

@@ -1,0 +1,218 @@
+//! A run as a pure state machine.
+//!
+//! [`Run::apply`] folds an event into the state and [`Run::decide`] says what comes next. Neither
+//! touches I/O, a clock or randomness, and folding evaluates no expression, so replaying a run's
+//! facts gives exactly the state that it had.
+
+mod decide;
+mod event;
+mod fold;
+mod path;
+mod scope;
+#[cfg(test)]
+mod simulation;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use factline_store::{Fact, Seq};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use uuid::Uuid;
+
+pub(crate) use decide::Decision;
+pub use event::FileRun;
+pub(crate) use event::{Attempt, Cause, Change, Event, Header, Parent, SENSITIVE, StepEvent};
+pub(crate) use path::Path;
+
+use crate::{Failure, Playbook, Reply, Wait};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Queued,
+    Running,
+    Waiting,
+    Completed,
+    Failed,
+    Cancelled,
+}
+
+impl Status {
+    pub fn has_ended(self) -> bool {
+        matches!(self, Self::Completed | Self::Failed | Self::Cancelled)
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Queued => "queued",
+            Self::Running => "running",
+            Self::Waiting => "waiting",
+            Self::Completed => "completed",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Run {
+    pub header: Arc<Header>,
+    pub playbook: Arc<Playbook>,
+    /// Never `Waiting`, which follows from the steps.
+    pub status: Status,
+    /// The first failure of a main step.
+    pub failure: Option<Cause>,
+    trigger: Arc<Fact>,
+    started_at: Timestamp,
+    steps: Vec<Progress>,
+    reply: Option<Reply>,
+}
+
+#[derive(Debug, Default)]
+struct Progress {
+    stage: Stage,
+    /// The calls under way: one for each open item, or the step's only one.
+    lanes: BTreeMap<Option<u32>, Lane>,
+    /// Of `for_each`. Its length is the number of items opened so far.
+    results: Vec<Arc<Value>>,
+    /// The weight of the outputs that the step will gather.
+    gathered: usize,
+    /// An item or round failed for good, and the step fails once its other calls have ended.
+    doomed: Option<Failure>,
+    /// The facts that have already ended one of its waits.
+    consumed: BTreeSet<Seq>,
+    /// The list of `for_each`. It follows from the rest of the state, and is only a cache.
+    items: OnceLock<Result<Arc<Value>, Failure>>,
+}
+
+#[derive(Debug, Default, PartialEq)]
+enum Stage {
+    #[default]
+    Pending,
+    Active,
+    Done(Arc<Value>),
+    Skipped,
+    Failed,
+}
+
+#[derive(Debug)]
+struct Lane {
+    phase: Phase,
+    /// The latest attempt at the current round.
+    attempt: u32,
+    /// Those that count against `retry.attempts`.
+    failures: u32,
+    round: Option<u32>,
+    rounds: Vec<Arc<Value>>,
+    /// When, and after how many rounds, `repeat`'s limits began to count.
+    since: (Timestamp, u32),
+}
+
+#[derive(Debug, PartialEq)]
+enum Phase {
+    Due(Timestamp),
+    Running { repeatable: bool },
+    Waiting { wait: Wait, deadline: Option<Timestamp> },
+    BetweenRounds,
+    Failed,
+}
+
+impl Run {
+    /// A run that has not started.
+    pub fn new(header: Arc<Header>, playbook: Arc<Playbook>, trigger: Arc<Fact>) -> Self {
+        let steps = playbook.steps.iter().map(|_| Progress::default()).collect();
+        let (status, started_at) = (Status::Queued, Timestamp::UNIX_EPOCH);
+        Self { header, playbook, status, failure: None, trigger, started_at, steps, reply: None }
+    }
+
+    /// Its first reply, or else the output of the last main step that ran.
+    pub fn result(&self) -> Value {
+        let last_output = || {
+            let done = |position: usize| Some((position, self.output(position)?));
+            let (position, output) = (0..self.playbook.main_steps).rev().find_map(done)?;
+            Some(if self.playbook.steps[position].sensitive { SENSITIVE.into() } else { Value::clone(output) })
+        };
+        self.reply.as_ref().map(|reply| reply.body.clone()).or_else(last_output).unwrap_or_default()
+    }
+
+    pub fn has_replied(&self) -> bool {
+        self.reply.is_some()
+    }
+
+    /// The calls that wait for something other than a retry.
+    pub fn waits(&self) -> impl Iterator<Item = (Attempt, &Wait)> {
+        self.live_lanes().filter_map(|(attempt, lane)| match &lane.phase {
+            Phase::Waiting { wait, .. } => Some((attempt, wait)),
+            _ => None,
+        })
+    }
+
+    /// Whether a fact has already ended a wait of this step, or of one that it follows. Waiting twice
+    /// in a row takes two facts, while parallel branches can share one.
+    pub fn has_consumed(&self, step: usize, seq: Seq) -> bool {
+        let (mut pending, mut seen) = (vec![step], BTreeSet::new());
+        while let Some(position) = pending.pop() {
+            if self.steps[position].consumed.contains(&seq) {
+                return true;
+            }
+            pending.extend(self.playbook.steps[position].needs.iter().filter(|&&need| seen.insert(need)));
+        }
+        false
+    }
+
+    /// The runs that its calls have started and not heard back from.
+    pub fn children(&self) -> impl Iterator<Item = (Attempt, Uuid)> {
+        (0..self.steps.len()).flat_map(|position| self.lanes(position)).filter_map(|(attempt, lane)| match lane.phase {
+            Phase::Waiting { wait: Wait::Run { run }, .. } => Some((attempt, run)),
+            _ => None,
+        })
+    }
+
+    /// When time alone gives [`Run::decide`] something to do.
+    pub fn wake_at(&self) -> Option<Timestamp> {
+        let times = self.live_lanes().flat_map(|(_, lane)| match lane.phase {
+            Phase::Due(at) => [Some(at), None],
+            Phase::Waiting { wait: Wait::Sleep { until }, deadline } => [Some(until), deadline],
+            Phase::Waiting { deadline, .. } => [None, deadline],
+            _ => [None, None],
+        });
+        times.flatten().min()
+    }
+
+    fn output(&self, position: usize) -> Option<&Arc<Value>> {
+        if let Stage::Done(output) = &self.steps[position].stage { Some(output) } else { None }
+    }
+
+    /// The steps that may move: the main ones, or after a failure those that handle it.
+    fn current_steps(&self) -> Range<usize> {
+        let main = self.playbook.main_steps;
+        match (self.status, &self.failure) {
+            (Status::Running, None) => 0..main,
+            (Status::Running, Some(_)) => main..self.steps.len(),
+            _ => 0..0,
+        }
+    }
+
+    fn live_lanes(&self) -> impl Iterator<Item = (Attempt, &Lane)> {
+        let stopped = self.current_steps().any(|position| self.steps[position].stage == Stage::Failed);
+        let live = self.current_steps().filter(move |&position| {
+            !stopped && self.steps[position].stage == Stage::Active && self.steps[position].doomed.is_none()
+        });
+        live.flat_map(|position| self.lanes(position))
+    }
+
+    fn lanes(&self, step: usize) -> impl Iterator<Item = (Attempt, &Lane)> {
+        let attempt =
+            move |item, lane: &Lane| Attempt { path: Path { step, item, round: lane.round }, number: lane.attempt };
+        self.steps[step].lanes.iter().map(move |(&item, lane)| (attempt(item, lane), lane))
+    }
+}
+
+impl Progress {
+    fn is_calling(&self) -> bool {
+        self.lanes.values().any(|lane| matches!(lane.phase, Phase::Running { .. }))
+    }
+}

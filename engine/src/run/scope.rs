@@ -1,0 +1,126 @@
+//! What a run's expressions see.
+
+use std::sync::Arc;
+
+use factline_store::{format_time, scalar_text};
+use serde_json::{Value, json};
+
+use super::{Path, Run};
+use crate::expr::{Reference, Rendering, Scope, Segment, resolve_in_fact};
+use crate::{Failure, FailureKind, Limits};
+
+pub(super) struct RunScope<'r> {
+    run: &'r Run,
+    path: Path,
+}
+
+impl Scope for RunScope<'_> {
+    fn resolve(&self, root: &str, path: &[Segment]) -> Option<(Arc<Value>, usize)> {
+        let (run, here) = (self.run, self.path);
+        let progress = &run.steps[here.step];
+        let value = match root {
+            "trigger" => return resolve_in_fact(&run.trigger, path),
+            "prev" => run.playbook.previous(here.step).find_map(|position| run.output(position))?.clone(),
+            "steps" if !path.is_empty() => {
+                return Some((run.output(*run.playbook.positions.get(path[0].key()?)?)?.clone(), 1));
+            }
+            "steps" => {
+                let output = |(at, step): (usize, &crate::playbook::Step)| {
+                    Some((step.id.to_string(), Value::clone(run.output(at)?)))
+                };
+                Arc::new(run.playbook.steps.iter().enumerate().filter_map(output).collect())
+            }
+            "item" => Arc::new(progress.items.get()?.as_ref().ok()?.get(here.item? as usize)?.clone()),
+            "index" => Arc::new(here.item?.into()),
+            "last" => progress.lanes.get(&here.item)?.rounds.last()?.clone(),
+            "user" => Arc::new(run.header.file.as_ref()?.vars.clone().into()),
+            "error" => {
+                let cause = run.failure.as_ref()?;
+                Arc::new(json!({"step": cause.step, "kind": cause.kind, "message": cause.error}))
+            }
+            "run" => {
+                let (header, started_at) = (&run.header, format_time(run.started_at));
+                Arc::new(
+                    json!({"id": header.run, "playbook": header.playbook, "version": header.version, "started_at": started_at}),
+                )
+            }
+            _ => return None,
+        };
+        Some((value, 0))
+    }
+}
+
+impl Run {
+    pub(super) fn scope(&self, path: Path) -> RunScope<'_> {
+        // An item's lane may outlive a restart, which the cached list does not.
+        if path.item.is_some() && self.steps[path.step].items.get().is_none() {
+            let _ = self.items(path.step, &Limits { for_each_items: usize::MAX, ..Limits::default() });
+        }
+        RunScope { run: self, path }
+    }
+
+    /// The list of a step's `for_each`.
+    pub(super) fn items(&self, position: usize, limits: &Limits) -> Result<Arc<Value>, Failure> {
+        let evaluate = || {
+            let list = self.playbook.steps[position].for_each.as_ref();
+            let items =
+                list.map(|list| list.evaluate(&self.scope(Path::whole(position)), limits.output_bytes)).transpose()?;
+            match items.as_ref().and_then(Value::as_array).map(Vec::len) {
+                None => Err(FailureKind::Expression.because("for_each: the value is not a list")),
+                Some(count) if count > limits.for_each_items => Err(FailureKind::Limit.because(format!(
+                    "for_each: {count} items are past the limit of {}; use `| batch(n)`, or raise `limits.for_each_items`",
+                    limits.for_each_items
+                ))),
+                Some(_) => Ok(Arc::new(items.unwrap_or_default())),
+            }
+        };
+        self.steps[position].items.get_or_init(evaluate).clone()
+    }
+
+    /// A call's `with`, worked out.
+    pub fn arguments(
+        &self,
+        path: Path,
+        secret: &dyn Fn(&str) -> Result<String, Failure>,
+        limits: &Limits,
+    ) -> Result<Value, Failure> {
+        self.playbook.steps[path.step].with.render(&mut Rendering {
+            scope: &self.scope(path),
+            secret,
+            room: limits.output_bytes,
+        })
+    }
+
+    /// What later steps take from the outputs of `sensitive` ones, by the step that gave it. The rest
+    /// of such an output, like a response's content type, goes nowhere and is not worth masking.
+    pub fn sensitive_values(&self) -> Vec<(&str, String)> {
+        let mut found = Vec::new();
+        for (position, step) in self.playbook.steps.iter().enumerate() {
+            for (source, path) in step.value_reads().flat_map(|read| self.outputs_read(position, read)) {
+                let (source, output) = (&self.playbook.steps[source], self.output(source));
+                let value = output
+                    .and_then(|output| path.iter().try_fold(&**output, |value, segment| segment.step_into(value)));
+                value.filter(|_| source.sensitive).into_iter().for_each(|value| leaves(&source.id, value, &mut found));
+            }
+        }
+        found
+    }
+
+    fn outputs_read<'r>(&self, position: usize, read: &'r Reference) -> Vec<(usize, &'r [Segment])> {
+        match (read.root.as_str(), read.first_key().and_then(|id| self.playbook.positions.get(id))) {
+            ("prev", _) => self.playbook.previous(position).map(|source| (source, read.path.as_slice())).collect(),
+            ("steps", Some(&source)) => vec![(source, &read.path[1..])],
+            ("steps", None) => (0..self.steps.len()).map(|source| (source, [].as_slice())).collect(),
+            _ => Vec::new(),
+        }
+    }
+}
+
+fn leaves<'a>(label: &'a str, value: &Value, found: &mut Vec<(&'a str, String)>) {
+    match value {
+        Value::Array(items) => items.iter().for_each(|item| leaves(label, item, found)),
+        Value::Object(fields) => fields.values().for_each(|field| leaves(label, field, found)),
+        Value::String(_) | Value::Number(_) => found.push((label, scalar_text(value).into_owned())),
+        Value::Null | Value::Bool(_) => {}
+    }
+}

@@ -1,0 +1,96 @@
+//! The ordered pass: each fact starts the playbooks that match it, ends the waits that match it,
+//! and then changes the catalog. So a version applies to exactly the facts after its deploy.
+
+use std::sync::Arc;
+
+use factline_store::{Draft, Fact, Origin, Source};
+use serde_json::json;
+
+use super::{Launch, Scheduler, Unseen};
+use crate::expr::TriggerScope;
+use crate::run::Header;
+use crate::{Deployment, Mode, kinds};
+
+impl Scheduler {
+    /// Carries on until nothing appended so far has a consequence left.
+    pub fn settle(&mut self) {
+        loop {
+            if let Some(errand) = self.errands.pop_front() {
+                errand(self);
+            } else if let Some(unseen) = self.unseen.pop_front() {
+                self.see(unseen, self.mode == Mode::Host);
+            } else {
+                return;
+            }
+        }
+    }
+
+    pub(super) fn see(&mut self, Unseen { fact, run, compiled }: Unseen, may_trigger: bool) {
+        self.cursor.0 = fact.seq;
+        if fact.kind == kinds::RUN_SUPPRESSED {
+            return;
+        }
+        if may_trigger {
+            self.trigger(&fact, run);
+        }
+        self.end_waits(&fact);
+        if fact.kind == kinds::DEPLOYED || fact.kind == kinds::REMOVED {
+            self.shared.catalog.write().apply(&fact, &self.shared.verbs, compiled);
+        }
+    }
+
+    pub(super) fn trigger(&mut self, fact: &Arc<Fact>, maker: Option<Arc<Header>>) {
+        let matched = self.shared.catalog.read().triggered_by(fact);
+        if matched.is_empty() {
+            return;
+        }
+        let maker = maker.or_else(|| self.maker_of(fact));
+        let ancestors = maker.as_ref().map(|maker| lineage(maker, &fact.origin.namespace)).unwrap_or_default();
+        for deployment in matched {
+            let condition = deployment.playbook.trigger.as_ref().and_then(|trigger| trigger.condition.as_ref());
+            let fault = match condition.map(|condition| condition.holds(&TriggerScope(fact))) {
+                Some(Ok(false)) => continue,
+                verdict => verdict.and_then(Result::err),
+            };
+            match &maker {
+                Some(maker) if is_loop(&deployment, &ancestors) => self.suppress(&deployment, fact, maker, &ancestors),
+                _ => {
+                    let launch =
+                        Launch { ancestors: ancestors.clone(), fault, ..Launch::on(&deployment, fact.clone()) };
+                    // A triggered run's first fact holds nothing that the log could refuse.
+                    let _ = self.start(launch);
+                }
+            }
+        }
+    }
+
+    /// The run that made a fact, from the log. A run's first fact is the cause of all its others.
+    fn maker_of(&self, fact: &Arc<Fact>) -> Option<Arc<Header>> {
+        let is_first = |fact: &Fact| fact.kind == kinds::RUN_STARTED || fact.kind == kinds::RUN_QUEUED;
+        let first = match fact.origin.cause {
+            _ if is_first(fact) => fact.clone(),
+            Some(cause) if fact.origin.source == Source::Playbook => self.publisher.get(cause).ok()??,
+            _ => return None,
+        };
+        serde_json::from_str(first.data.text()).ok().filter(|_| is_first(&first))
+    }
+
+    fn suppress(&mut self, deployment: &Deployment, fact: &Fact, maker: &Header, ancestors: &[Arc<str>]) {
+        let data =
+            json!({"run": maker.run, "playbook": deployment.name.name, "trigger": fact.seq, "ancestors": ancestors});
+        let origin = Origin { correlation_id: fact.origin.correlation_id, ..Origin::system() };
+        let origin = origin.in_namespace(deployment.name.namespace.clone()).caused_by(fact.seq);
+        Draft::new(kinds::RUN_SUPPRESSED, origin, &data).into_iter().for_each(|draft| drop(self.append(draft)));
+    }
+}
+
+/// The ancestors of whatever a run sets off.
+pub(super) fn lineage(run: &Header, namespace: &str) -> Vec<Arc<str>> {
+    run.ancestors.iter().cloned().chain([format!("{namespace}/{}", run.playbook).into()]).collect()
+}
+
+pub(super) fn is_loop(deployment: &Deployment, ancestors: &[Arc<str>]) -> bool {
+    let own = deployment.name.to_string();
+    let max_depth = deployment.playbook.trigger.as_ref().map_or(1, |trigger| trigger.max_depth);
+    ancestors.iter().filter(|ancestor| ***ancestor == own).count() >= max_depth
+}

@@ -1,0 +1,215 @@
+//! What runs wait for, other than time: facts, people and other runs. And what people do to runs.
+
+use std::sync::Arc;
+
+use factline_store::{Draft, Fact, Origin, Query};
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use super::lifecycle::{Active, Tracked};
+use super::pass::{is_loop, lineage};
+use super::{Launch, Outcome, Scheduler};
+use crate::pattern::Pattern;
+use crate::run::{Attempt, Event, Parent, Run};
+use crate::{Answer, Error, Failure, FailureKind, Status, Verdict, Wait, kinds};
+
+fn pattern(wait: &Wait) -> Option<Pattern> {
+    if let Wait::Event { events, filter } = wait { Some(Pattern::new(events.clone(), filter)) } else { None }
+}
+
+pub(super) fn patterns(run: &Run) -> Vec<Pattern> {
+    run.waits().filter_map(|(_, wait)| pattern(wait)).collect()
+}
+
+impl Scheduler {
+    pub(super) fn begin_wait(&mut self, active: &mut Active, attempt: Attempt, wait: &Wait) {
+        if let Wait::Approval { message, approvers } = wait {
+            let mut data = about_call(&active.run, attempt);
+            (data["message"], data["approvers"]) = (json!(message), json!(approvers));
+            let draft = Draft::new(kinds::APPROVAL_REQUESTED, active.origin.clone(), &data);
+            draft.into_iter().for_each(|draft| _ = self.append_from(active, draft));
+        }
+        pattern(wait).into_iter().for_each(|pattern| self.await_fact(active, attempt, pattern));
+    }
+
+    /// Looks again for what a run's waits are after, which may have come while it was not looking.
+    pub(super) fn rearm(&mut self, active: &mut Active) {
+        let awaited: Vec<_> =
+            active.run.waits().filter_map(|(attempt, wait)| Some((attempt, pattern(wait)?))).collect();
+        awaited.into_iter().for_each(|(attempt, pattern)| self.await_fact(active, attempt, pattern));
+    }
+
+    fn await_fact(&mut self, active: &mut Active, attempt: Attempt, pattern: Pattern) {
+        let since_start =
+            self.publisher.read(Query { kinds: pattern.events.clone(), after: active.seq, ..Query::default() });
+        let is_wanted = |fact: &Fact| pattern.matches(fact) && !active.run.has_consumed(attempt.path.step, fact.seq);
+        let early = since_start.into_iter().find(|fact| fact.as_ref().map_or(true, |fact| is_wanted(fact)));
+        if let Some(early) = early {
+            return self.conclude(
+                active,
+                attempt,
+                None,
+                early.map(|fact| Answer::Done(fact.flattened())).map_err(Failure::from),
+            );
+        }
+        if let Some(tracked) = self.runs.get_mut(&active.id()) {
+            self.waits.insert(&pattern, &active.id());
+            tracked.parked.patterns.push(pattern);
+        }
+    }
+
+    pub(super) fn end_waits(&mut self, fact: &Arc<Fact>) {
+        for id in self.waits.candidates(fact) {
+            let is_awaited = |tracked: &Tracked| {
+                fact.seq > tracked.seq && tracked.parked.patterns.iter().any(|one| one.matches(fact))
+            };
+            if !self.runs.get(&id).is_some_and(is_awaited) {
+                continue;
+            }
+            self.with_run(id, |scheduler, active| {
+                let matches = |(attempt, wait)| pattern(wait).filter(|pattern| pattern.matches(fact)).map(|_| attempt);
+                for attempt in active.run.waits().filter_map(matches).collect::<Vec<_>>() {
+                    if !active.run.has_consumed(attempt.path.step, fact.seq) {
+                        scheduler.conclude(active, attempt, None, Ok(Answer::Done(fact.flattened())));
+                    }
+                }
+            });
+        }
+    }
+
+    pub(super) fn start_child(
+        &mut self,
+        active: &Active,
+        attempt: Attempt,
+        name: &str,
+        input: Value,
+    ) -> Result<Wait, Failure> {
+        let found = {
+            let catalog = self.shared.catalog.read();
+            catalog.find(name, Some(&active.origin.namespace)).or_else(|_| catalog.find(name, None))
+        };
+        let deployment = found.map_err(|cause| FailureKind::Arguments.because(cause))?;
+        let ancestors = lineage(&active.run.header, &active.origin.namespace);
+        // A file that is only being run may call the deployed playbook of its own name.
+        if is_loop(&deployment, &ancestors[..ancestors.len() - usize::from(active.run.header.file.is_some())]) {
+            let chain = ancestors.join(" -> ");
+            return Err(FailureKind::Denied.because(format!("calling {} would make a loop: {chain}", deployment.name)));
+        }
+        let parent = Parent { run: active.id(), path: attempt.path.text(&active.run.playbook) };
+        let launch = Launch { ancestors, ..Launch::called(&deployment, input, active.origin.clone(), Some(parent)) };
+        Ok(Wait::Run { run: self.start(launch)? })
+    }
+
+    pub(super) fn child_ended(&mut self, parent: Uuid, outcome: Outcome) {
+        self.with_run(parent, |scheduler, active| scheduler.take_result(active, outcome));
+    }
+
+    fn take_result(&mut self, active: &mut Active, child: Outcome) {
+        let Some((attempt, _)) = active.run.children().find(|(_, run)| *run == child.run) else { return };
+        let answer = match child.status {
+            Status::Completed => Ok(Answer::Done(child.result)),
+            _ => Err(FailureKind::Failed.because(child)),
+        };
+        self.conclude(active, attempt, None, answer);
+    }
+
+    pub(super) fn cancel_later(&mut self, id: Uuid, origin: Origin) {
+        self.errands.push_back(Box::new(move |scheduler| _ = scheduler.cancel_if_live(id, origin)));
+    }
+
+    fn cancel_if_live(&mut self, id: Uuid, by: Origin) -> Option<()> {
+        self.with_run(id, |scheduler, active| scheduler.record_as(active, Event::Cancelled, on_behalf(active, by)))
+    }
+
+    pub fn cancel(&mut self, id: Uuid, by: Origin) -> Result<(), Error> {
+        self.cancel_if_live(id, by).ok_or_else(|| self.not_live(id))
+    }
+
+    pub fn resume(&mut self, id: Uuid, by: Origin) -> Result<(), Error> {
+        let stored = self.stored(id)?.ok_or_else(|| unknown_run(id))?;
+        if stored.status != Status::Failed {
+            return Err(Error::Refused(format!(
+                "run {id} is {}; only a failed run can be resumed",
+                stored.status.as_str()
+            )));
+        }
+        let mut active = self.load(stored.seq)?;
+        let mut ended_children = Vec::new();
+        for (_, child) in active.run.children().collect::<Vec<_>>() {
+            if let Some(stored) = self.stored(child)?.filter(|stored| stored.status.has_ended()) {
+                ended_children.push(Outcome::of(&self.load(stored.seq)?.run));
+            }
+        }
+        if !self.retake_slot(&active.run) {
+            return Err(Error::Refused(format!(
+                "other runs fill the `concurrency` limit of run {id}; resume it when one has ended"
+            )));
+        }
+        (active.is_driven, active.has_started) = (true, true);
+        self.runs.insert(id, Tracked::new(stored.seq, Status::Failed));
+        let origin = on_behalf(&active, by);
+        self.record_as(&mut active, Event::Resumed, origin);
+        self.rearm(&mut active);
+        ended_children.into_iter().for_each(|child| self.take_result(&mut active, child));
+        self.check_in(active);
+        Ok(())
+    }
+
+    /// Decides a run's oldest pending approval, or that of one step. Returns the call's path.
+    pub fn decide(&mut self, id: Uuid, verdict: Verdict, by: Origin) -> Result<String, Error> {
+        let decide = |scheduler: &mut Self, active: &mut Active| {
+            let playbook = active.run.playbook.clone();
+            let is_meant = |attempt: &Attempt| {
+                verdict.step.as_ref().is_none_or(|step| {
+                    *step == attempt.path.text(&playbook) || **step == *playbook.steps[attempt.path.step].id
+                })
+            };
+            let pending = active.run.waits().find_map(|(attempt, wait)| match wait {
+                Wait::Approval { approvers, .. } if is_meant(&attempt) => Some((attempt, approvers)),
+                _ => None,
+            });
+            let (attempt, approvers) =
+                pending.ok_or_else(|| Error::Refused(format!("run {id} is not waiting for such an approval")))?;
+            let (actor, Verdict { approved, comment, .. }) = (by.actor.clone(), &verdict);
+            if !approvers.is_empty() && !approvers.iter().any(|name| **name == *actor) {
+                return Err(Error::Refused(format!(
+                    "{actor} may not decide this; its approvers are {}",
+                    approvers.join(", ")
+                )));
+            }
+            let mut data = about_call(&active.run, attempt);
+            (data["approved"], data["by"], data["comment"]) = (json!(approved), json!(actor), json!(comment));
+            scheduler.append_from(active, Draft::new(kinds::APPROVAL_DECIDED, on_behalf(active, by), &data)?);
+            let answer = match (approved, comment) {
+                (true, _) => Ok(Answer::Done(json!({"by": actor, "comment": comment}))),
+                (false, None) => Err(FailureKind::Rejected.because(format!("rejected by {actor}"))),
+                (false, Some(comment)) => Err(FailureKind::Rejected.because(format!("rejected by {actor}: {comment}"))),
+            };
+            scheduler.conclude(active, attempt, None, answer);
+            Ok(attempt.path.text(&playbook))
+        };
+        self.with_run(id, decide).unwrap_or_else(|| Err(self.not_live(id)))
+    }
+
+    fn not_live(&mut self, id: Uuid) -> Error {
+        match self.stored(id) {
+            Ok(Some(stored)) => Error::Refused(format!("run {id} has already ended: it is {}", stored.status.as_str())),
+            Ok(None) => unknown_run(id),
+            Err(error) => error,
+        }
+    }
+}
+
+pub(super) fn unknown_run(id: Uuid) -> Error {
+    Error::NotFound(format!("there is no run {id}; `factline runs` lists them"))
+}
+
+/// Someone else's act, filed with the run's own facts.
+fn on_behalf(active: &Active, by: Origin) -> Origin {
+    Origin { source: by.source, actor: by.actor, ..active.origin.clone() }
+}
+
+fn about_call(run: &Run, attempt: Attempt) -> Value {
+    let (step, path) = (&run.playbook.steps[attempt.path.step].id, attempt.path.text(&run.playbook));
+    json!({"run": run.header.run, "playbook": run.header.playbook, "step": step, "path": path})
+}
