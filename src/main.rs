@@ -1,1 +1,20 @@
-fn main() {}
+//! The Factline host: settings, credentials, the gateway, MCP and the command line.
+
+mod cli;
+mod control;
+mod home;
+mod host;
+mod http;
+mod mcp;
+mod settings;
+
+use std::process::ExitCode;
+
+/// Facts are made on one thread and freed on another, which the system allocator is slow at.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    cli::main()
+}

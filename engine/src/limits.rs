@@ -34,6 +34,10 @@ impl Limits {
     /// Leaves room for the levels that facts and step results put around a value.
     pub const MAX_NESTING: usize = 100;
 
+    /// The most that any limit may be: SQLite refuses a row of a gigabyte, and JSON's escapes can
+    /// make text six times as long.
+    pub const LARGEST: usize = 128 << 20;
+
     /// For playbooks that were accepted once, and must load whatever the settings are now.
     pub(crate) fn widest() -> Self {
         let (playbook_bytes, playbook_expanded_bytes) = (usize::MAX, usize::MAX);

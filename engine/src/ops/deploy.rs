@@ -195,6 +195,12 @@ impl Engine {
         .await
     }
 
+    /// Lets a file's next rejection be recorded, even if it is the same as its last.
+    pub fn forget_rejection(&self, file: &str) {
+        let statement = projections::set_mark(rejection_key(file), None);
+        self.0.tell(|scheduler| scheduler.publisher.execute(statement));
+    }
+
     /// Records that a file under `playbooks/` could not even be read as text.
     pub async fn reject_file(&self, deploy: Deploy, problem: Problem) -> Result<Rejected, Error> {
         self.ask(move |scheduler| {

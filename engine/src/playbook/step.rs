@@ -37,7 +37,7 @@ pub(super) fn read_all(
         let at = place(position, main.len());
         let mut keys: StepKeys = problems.keys(&at, "", written);
         needs.push(keys.needs.take().map(Vec::from));
-        named.push(find_verb(written, verbs, &at, problems));
+        named.push(find_verb(written, keys.run.as_deref(), verbs, &at, problems));
         let step = read(written, keys, named[position].as_ref(), verbs, &at, problems);
         if let Some(first) = positions.get(&step.id).filter(|_| !step.id.is_empty()) {
             problems.error(&at, format!("id: `{}` is taken by {}; rename one", step.id, place(*first, main.len())));
@@ -99,11 +99,11 @@ pub(super) fn in_order(steps: &[Step]) -> Result<Vec<usize>, Vec<usize>> {
     if order.len() == steps.len() { Ok(order) } else { Err((0..steps.len()).filter(|&at| unmet[at] > 0).collect()) }
 }
 
-fn find_verb(written: &Value, verbs: &Verbs, at: &str, problems: &mut Problems) -> Option<Arc<Declared>> {
+fn find_verb(written: &Value, name: Option<&str>, verbs: &Verbs, at: &str, problems: &mut Problems) -> Option<Arc<Declared>> {
     if written.as_object()?.get("run").is_none_or(Value::is_null) {
         problems.error(at, "missing key `run`; name a verb, as in `run: data.set`");
     }
-    let name = written["run"].as_str()?;
+    let name = name?;
     let verb = verbs.get(name).filter(|verb| !verb.contract.hidden);
     if verb.is_none() {
         let names = || verbs.listed().map(|verb| verb.contract.name);

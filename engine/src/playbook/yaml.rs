@@ -149,7 +149,7 @@ impl<'de> Visitor<'de> for Reader<'_> {
         };
         for map in merged {
             let Value::Object(map) = map else { return Err(A::Error::custom("`<<` takes a map or a list of maps")) };
-            map.into_iter().for_each(|(key, value)| drop(fields.entry(key).or_insert(value)));
+            map.into_iter().for_each(|(key, value)| _ = fields.entry(key).or_insert(value));
         }
         Ok(fields.into())
     }

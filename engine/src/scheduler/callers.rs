@@ -30,10 +30,8 @@ pub enum Response {
         correlation_id: Uuid,
         runs: Vec<Uuid>,
     },
-    Replied {
-        correlation_id: Uuid,
-        reply: Reply,
-    },
+    /// `verbatim` is the text of a reply that came from outside.
+    Replied { correlation_id: Uuid, reply: Reply, verbatim: Option<String> },
     Failed(Outcome),
     /// `ended` says that every run is over, and none replied.
     TimedOut {
@@ -177,7 +175,7 @@ impl Scheduler {
     }
 
     /// A reply from outside. False if no one is waiting for it.
-    pub fn reply(&mut self, id: Uuid, reply: Reply, origin: Origin) -> factline_store::Result<bool> {
+    pub fn reply(&mut self, id: Uuid, reply: Reply, verbatim: String, origin: Origin) -> factline_store::Result<bool> {
         let Some(caller) = self.callers.get(&id) else { return Ok(false) };
         let origin = Origin { correlation_id: id, ..origin }.caused_by(caller.request.seq);
         self.append(Draft::new(
@@ -185,7 +183,7 @@ impl Scheduler {
             origin,
             &Replied { status: reply.status, body: &reply.body, run: None },
         )?);
-        self.release(id, Response::Replied { correlation_id: id, reply });
+        self.release(id, Response::Replied { correlation_id: id, reply, verbatim: Some(verbatim) });
         Ok(true)
     }
 
@@ -205,7 +203,7 @@ impl Scheduler {
         }
         let data = Replied { status: reply.status, body: &reply.body, run: Some(run) };
         self.append_from(active, Draft::new(kinds::REPLIED, active.origin.clone(), &data)?);
-        self.release(id, Response::Replied { correlation_id: id, reply: reply.clone() });
+        self.release(id, Response::Replied { correlation_id: id, reply: reply.clone(), verbatim: None });
         Ok(true)
     }
 

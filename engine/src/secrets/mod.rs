@@ -93,7 +93,7 @@ impl Secrets {
     }
 
     /// Keyed, so that a weak value cannot be guessed from it.
-    pub(crate) fn digest(&self, bytes: &[u8]) -> String {
+    pub fn digest(&self, bytes: &[u8]) -> String {
         hex::encode(&self.0.digester.clone().chain_update(bytes).finalize().into_bytes()[..16])
     }
 

@@ -1,0 +1,143 @@
+//! The command line. Exit 0: done. 1: invalid, failed or not verified. 2: wrong usage.
+
+mod facts;
+mod output;
+mod playbooks;
+mod requests;
+mod run;
+mod runs;
+mod secrets;
+mod serve;
+mod session;
+mod time;
+
+use std::io::{ErrorKind, IsTerminal};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::{Arc, LazyLock};
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::home::Home;
+use output::{Output, Reported, printable};
+
+/// An event-sourced playbook engine that agents can call and program over MCP.
+#[derive(Parser)]
+#[command(name = "factline", version)]
+struct Cli {
+    /// The home folder [default: ~/.factline]
+    #[arg(long, global = true, env = "FACTLINE_HOME", value_name = "DIR")]
+    home: Option<PathBuf>,
+    /// Print JSON, one object a line for lists
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Create the home, with credentials and a starter playbook
+    Init,
+    /// Run the host
+    Serve,
+    /// Run one playbook file to its end, with the current folder as its workspace
+    Run(run::Args),
+    /// Report every problem in playbook files
+    Check(playbooks::CheckArgs),
+    /// Install a playbook, or a new version of one
+    Deploy(playbooks::DeployArgs),
+    /// Install an earlier version of a playbook again
+    Rollback(playbooks::RollbackArgs),
+    /// Remove a playbook
+    Remove(playbooks::Named),
+    /// List the installed playbooks
+    Playbooks,
+    /// Call a published tool
+    Call(requests::CallArgs),
+    /// Append a Fact.App.* fact
+    Emit(requests::EmitArgs),
+    /// Write, list and remove secrets
+    #[command(subcommand)]
+    Secret(secrets::Command),
+    /// Print facts from the log, oldest first
+    Facts(facts::Args),
+    /// List runs, newest first, or show one
+    Runs(runs::Args),
+    /// Stop a run
+    Cancel(runs::Which),
+    /// Let a failed run go on from the step that failed
+    Resume(runs::Which),
+    /// Approve what a run waits for
+    Approve(runs::DecideArgs),
+    /// Reject what a run waits for, which fails its step
+    Reject(runs::DecideArgs),
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let (json, is_host) = (cli.json, matches!(cli.command, Command::Serve));
+    start_logging(is_host);
+    let result = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
+        let result = runtime.block_on(dispatch(cli));
+        runtime.shutdown_background();
+        result
+    });
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    if !error.is::<Reported>() {
+        let message = format!("{error:#}");
+        if json {
+            let _ = Output { json }.json(&serde_json::json!({"error": message}));
+        }
+        output::note(format_args!("error: {}", message.lines().map(printable).collect::<Vec<_>>().join("\n")));
+    }
+    ExitCode::FAILURE
+}
+
+async fn dispatch(cli: Cli) -> Result<()> {
+    let (home, out) = (Home::locate(cli.home)?, Output { json: cli.json });
+    match cli.command {
+        Command::Init => serve::init(home, out).await,
+        Command::Serve => serve::serve(home, out).await,
+        Command::Run(args) => run::run(home, args, out).await,
+        Command::Check(args) => playbooks::check(&home, &args, out),
+        Command::Deploy(args) => playbooks::deploy(home, args, out).await,
+        Command::Rollback(args) => playbooks::rollback(home, args, out).await,
+        Command::Remove(args) => playbooks::remove(home, args, out).await,
+        Command::Playbooks => playbooks::list(home, out).await,
+        Command::Call(args) => requests::call(home, args, out).await,
+        Command::Emit(args) => requests::emit(home, args, out).await,
+        Command::Secret(command) => secrets::run(home, command, out).await,
+        Command::Facts(args) => facts::print(&home, args, out).await,
+        Command::Runs(args) => runs::print(&home, args, out),
+        Command::Cancel(which) => runs::cancel(home, which, out).await,
+        Command::Resume(which) => runs::resume(home, which, out).await,
+        Command::Approve(args) => runs::decide(home, args, true, out).await,
+        Command::Reject(args) => runs::decide(home, args, false, out).await,
+    }
+}
+
+/// Libraries log requests and URLs, which can hold secrets, so only our own crates are heard.
+fn start_logging(is_host: bool) {
+    let own = if is_host { Level::INFO } else { Level::WARN };
+    let targets = Targets::new().with_target("factline", own).with_target("factline_verbs", Level::INFO);
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    tracing_subscriber::registry().with(lines.with_ansi(std::io::stderr().is_terminal())).with(targets).init();
+}
+
+/// `os:<user>`, for the user that this process runs as.
+pub fn os_actor() -> Arc<str> {
+    static ACTOR: LazyLock<Arc<str>> = LazyLock::new(|| {
+        let id = nix::unistd::geteuid();
+        let name = nix::unistd::User::from_uid(id).ok().flatten().map_or_else(|| id.to_string(), |user| user.name);
+        format!("os:{name}").into()
+    });
+    ACTOR.clone()
+}

@@ -1,0 +1,142 @@
+//! `check`, `deploy`, `rollback`, `remove` and `playbooks`.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow};
+use factline_engine::{Admission, Catalog, Checked, INGEST_KEYS, Limits, Problem, Verbs, written_secrets};
+use factline_store::scalar_text;
+use factline_verbs::Resources;
+use serde_json::{Value, json};
+
+use super::output::{note, printable, short_time};
+use super::session::Session;
+use super::{Output, Reported};
+use crate::home::{Home, read_text};
+use crate::host::{Operation, summary};
+use crate::settings::Settings;
+
+#[derive(clap::Args)]
+pub struct CheckArgs {
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub struct DeployArgs {
+    file: PathBuf,
+    #[arg(long, default_value = "local")]
+    namespace: String,
+    /// Also run it once, unless it answers a route
+    #[arg(long)]
+    run: bool,
+    /// Refuse unless this is the version installed now; 0 for none
+    #[arg(long, value_name = "VERSION")]
+    base_version: Option<u32>,
+}
+
+#[derive(clap::Args)]
+pub struct Named {
+    /// A name, or namespace/name
+    name: String,
+    #[arg(long)]
+    namespace: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct RollbackArgs {
+    #[command(flatten)]
+    playbook: Named,
+    /// [default: the one before]
+    #[arg(long, visible_alias = "to")]
+    version: Option<u32>,
+}
+
+pub fn verbs(home: &Home, settings: &Settings) -> Verbs {
+    factline_verbs::registry(&Resources::new(home.path(), settings.for_verbs()))
+}
+
+/// A playbook's text. The owner of the home applies the limit in force, which is at most this.
+pub fn read_playbook(file: &Path) -> Result<String> {
+    read_text(file, Limits::LARGEST).map_err(|cause| anyhow!("{}: {cause}", file.display()))
+}
+
+/// Needs no home, and changes none. If there is one, its settings, tools and secrets count too.
+pub fn check(home: &Home, args: &CheckArgs, out: Output) -> Result<()> {
+    let settings = Settings::load(&home.settings())?;
+    let (verbs, policy, log) = (verbs(home, &settings), settings.policy(), home.facts().exists().then(|| home.read_log()).transpose()?);
+    let catalog = log.as_ref().map(|log| Catalog::load(log, &verbs, i64::MAX)).transpose()?.unwrap_or_default();
+    let secrets = log.as_ref().map(written_secrets).transpose()?.unwrap_or_default();
+    let keys: HashSet<_> = secrets.iter().filter_map(|fact| fact.data.value()["key"].as_str()).chain(INGEST_KEYS).collect();
+    let admission = Admission { policy: &policy, catalog: &catalog, has_secret: &|key| keys.contains(key), namespace: None };
+
+    let mut all_valid = true;
+    for file in &args.files {
+        let (name, errors, warnings) = match read_text(file, settings.limits.playbook_bytes) {
+            Err(cause) => (None, vec![Problem::new("playbook", cause)], Vec::new()),
+            Ok(text) => {
+                let mut checked = factline_engine::check(&text, &verbs, &settings.limits);
+                admission.review(&mut checked);
+                let Checked { name, errors, warnings, .. } = checked;
+                (name, errors, warnings)
+            }
+        };
+        all_valid &= errors.is_empty();
+        let result = json!({"file": file.to_string_lossy(), "valid": errors.is_empty(), "name": name, "errors": errors, "warnings": warnings});
+        let verdict = errors.is_empty().then(|| format!("{}: ok", file.display()));
+        out.either(&result, problems(&result, &file.to_string_lossy()).chain(verdict).collect::<Vec<_>>().join("\n"))?;
+    }
+    if all_valid { Ok(()) } else { Err(Reported.into()) }
+}
+
+/// A line for each error and warning of a result.
+fn problems<'r>(result: &'r Value, about: &'r str) -> impl Iterator<Item = String> {
+    [("errors", "error"), ("warnings", "warning")].into_iter().flat_map(move |(list, word)| {
+        result[list].as_array().into_iter().flatten().map(move |problem| printable(&format!("{about}: {word}: {}", scalar_text(problem))))
+    })
+}
+
+pub async fn deploy(home: Home, args: DeployArgs, out: Output) -> Result<()> {
+    let DeployArgs { file, namespace, run, base_version } = args;
+    let operation = Operation::Deploy { yaml: read_playbook(&file)?, namespace, run, base_version };
+    print_deploy(&Session::after_loading(home, operation).await?, &file.to_string_lossy(), out)
+}
+
+pub async fn rollback(home: Home, args: RollbackArgs, out: Output) -> Result<()> {
+    let RollbackArgs { playbook: Named { name, namespace }, version } = args;
+    print_deploy(&Session::after_loading(home, Operation::Rollback { name: name.clone(), namespace, version }).await?, &name, out)
+}
+
+fn print_deploy(result: &Value, about: &str, out: Output) -> Result<()> {
+    let field = |name| scalar_text(&result[name]);
+    if out.json {
+        out.json(result)?;
+    } else {
+        problems(result, about).for_each(note);
+        if result["deployed"] == true {
+            out.line(format_args!("Deployed {}/{} as version {}.", field("namespace"), field("name"), field("version")))?;
+            result.get("run").map(|_| out.line(format_args!("Started run {}.", field("run")))).transpose()?;
+            result.get("reason").map(|_| out.line(format_args!("Not run: {}.", printable(&field("reason"))))).transpose()?;
+        }
+    }
+    if result["deployed"] == true { Ok(()) } else { Err(Reported.into()) }
+}
+
+pub async fn remove(home: Home, Named { name, namespace }: Named, out: Output) -> Result<()> {
+    let result = Session::after_loading(home, Operation::Remove { name, namespace }).await?;
+    out.either(&result, format_args!("Removed {}/{}.", scalar_text(&result["namespace"]), scalar_text(&result["name"])))
+}
+
+pub async fn list(home: Home, out: Output) -> Result<()> {
+    Session::once(home.clone(), Operation::LoadFiles).await?;
+    let catalog = Catalog::load(&home.read_log()?, &verbs(&home, &Settings::default()), i64::MAX)?;
+    let cells = |one: &Value| {
+        let text = |field| scalar_text(&one[field]).into_owned();
+        let routes = one["routes"].as_array().into_iter().flatten().filter(|_| one["trigger"] != "tool");
+        let trigger = routes.fold(text("trigger"), |trigger, route| format!("{trigger} /in/{}", scalar_text(route)));
+        [text("name"), text("namespace"), text("version"), trigger, short_time(&text("deployed_at")), text("deployed_by")]
+    };
+    let headings = ["NAME", "NAMESPACE", "VERSION", "TRIGGER", "DEPLOYED", "BY"];
+    let empty = "No playbooks yet. Save one in playbooks/, or run `factline deploy FILE`.";
+    out.list(&catalog.all().map(|one| summary(one)).collect::<Vec<_>>(), headings, cells, empty)
+}

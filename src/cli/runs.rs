@@ -1,0 +1,132 @@
+//! `runs`, `cancel`, `resume`, `approve` and `reject`.
+
+use anyhow::{Context, Result};
+use factline_engine::{RunQuery, RunReport, RunSummary, Status, StepReport, Verdict, from_value, list_runs, report};
+use factline_store::scalar_text;
+use jiff::Timestamp;
+use serde_json::Value;
+use uuid::Uuid;
+
+use super::Output;
+use super::output::{printable, readable, short_time};
+use super::session::Session;
+use crate::home::Home;
+use crate::host::Operation;
+
+const PAGE: usize = 1000;
+/// A table is for looking at; scripts get every run.
+const ROWS_IN_TABLE: usize = 50;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Show this run's steps, attempts, times and errors
+    run: Option<String>,
+    #[arg(long, value_parser = |text: &str| from_value::<Status>(text.into()))]
+    status: Option<Status>,
+    #[arg(long, value_name = "NAME")]
+    playbook: Option<String>,
+    /// [default: 50, or all with --json]
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+}
+
+#[derive(clap::Args)]
+pub struct Which {
+    run: String,
+}
+
+#[derive(clap::Args)]
+pub struct DecideArgs {
+    run: String,
+    /// Which approval, if the run waits for several [default: the first]
+    #[arg(long)]
+    step: Option<String>,
+    #[arg(long, short = 'm')]
+    comment: Option<String>,
+}
+
+fn unknown(run: &str) -> String {
+    format!("there is no run {run:?}; `factline runs` lists them")
+}
+
+fn run_id(run: &str) -> Result<Uuid> {
+    run.parse().ok().with_context(|| unknown(run))
+}
+
+pub fn print(home: &Home, Args { run, status, playbook, limit }: Args, out: Output) -> Result<()> {
+    let log = home.read_log()?;
+    if let Some(run) = run {
+        let report = report(&log, run_id(&run)?)?.with_context(|| unknown(&run))?;
+        return if out.json { out.json(&report) } else { print_report(&report, out) };
+    }
+    let mut left = limit.unwrap_or(if out.json { usize::MAX } else { ROWS_IN_TABLE });
+    let mut query = RunQuery { status, playbook, ..RunQuery::default() };
+    loop {
+        query.limit = if out.json { left.min(PAGE) } else { left };
+        let page = list_runs(&log, &query)?;
+        let cells = |run: &RunSummary| {
+            let took = elapsed(&run.started_at, run.ended_at.as_deref());
+            [run.run.to_string(), run.playbook.clone(), run.status.as_str().into(), short_time(&run.started_at), took]
+        };
+        out.list(&page, ["RUN", "PLAYBOOK", "STATUS", "STARTED", "TOOK"], cells, "No runs yet.")?;
+        left -= page.len();
+        if page.len() < query.limit || left == 0 {
+            return Ok(());
+        }
+        query.before = page.last().map(|last| last.run);
+    }
+}
+
+fn print_report(report: &RunReport, out: Output) -> Result<()> {
+    let RunSummary { run, namespace, playbook, version, status, started_at, ended_at, .. } = &report.summary;
+    let version = if *version == 0 { "from a file".to_owned() } else { format!("version {version}") };
+    out.line(format_args!("Run {run} of {namespace}/{playbook}, {version}: {}", status.as_str()))?;
+    out.line(format_args!("Started {}  {}\n", short_time(started_at), elapsed(started_at, ended_at.as_deref())))?;
+    let cells = |step: &StepReport| {
+        let (attempt, took) = (Some(step.attempt).filter(|&number| number > 0), elapsed(&step.started_at, step.ended_at.as_deref()));
+        let attempt = attempt.map(|number| number.to_string()).unwrap_or_default();
+        [step.path.clone(), step.verb.clone().unwrap_or_default(), attempt, step.status.into(), short_time(&step.started_at), took, detail(step)]
+    };
+    out.list(&report.steps, ["STEP", "VERB", "ATTEMPT", "STATUS", "STARTED", "TOOK", "DETAIL"], cells, "No step has begun.")?;
+    match &report.error {
+        Some(error) => out.line(format_args!("\nError ({}): {}", scalar_text(&error["kind"]), printable(&scalar_text(&error["message"])))),
+        None if report.result.is_null() => Ok(()),
+        None => out.line(format_args!("\nResult: {}", readable(&report.result))),
+    }
+}
+
+/// What an attempt waits for, or why it failed.
+pub fn detail(step: &StepReport) -> String {
+    let retry = step.retry_at.as_ref().map(|at| format!("; next attempt at {}", short_time(at))).unwrap_or_default();
+    let wait = step.waiting_for.as_ref().and_then(Value::as_object).and_then(|wait| wait.iter().next());
+    match (&step.error, wait) {
+        (Some(error), _) => format!("{error}{retry}"),
+        (None, Some((kind, wait))) => match kind.as_str() {
+            "approval" => format!("for approval: {}", scalar_text(&wait["message"])),
+            "event" => format!("for {}", wait["events"].as_array().into_iter().flatten().map(scalar_text).collect::<Vec<_>>().join(" or ")),
+            "run" => format!("for run {}", scalar_text(&wait["run"])),
+            _ => wait["until"].as_str().map(|until| format!("until {}", short_time(until))).unwrap_or_default(),
+        },
+        (None, None) => String::new(),
+    }
+}
+
+pub fn elapsed(from: &str, to: Option<&str>) -> String {
+    let span = || to?.parse::<Timestamp>().ok()?.duration_since(from.parse().ok()?).try_into().ok();
+    span().map(|span: std::time::Duration| format!("{span:.1?}")).unwrap_or_default()
+}
+
+pub async fn cancel(home: Home, Which { run }: Which, out: Output) -> Result<()> {
+    out.either(&Session::once(home, Operation::Cancel { run: run_id(&run)? }).await?, format_args!("Cancelled run {run}."))
+}
+
+pub async fn resume(home: Home, Which { run }: Which, out: Output) -> Result<()> {
+    let result = Session::once(home, Operation::Resume { run: run_id(&run)? }).await?;
+    out.either(&result, format_args!("Resumed run {run}; `factline runs {run}` shows how it goes."))
+}
+
+pub async fn decide(home: Home, DecideArgs { run, step, comment }: DecideArgs, approved: bool, out: Output) -> Result<()> {
+    let result = Session::once(home, Operation::Decide { run: run_id(&run)?, verdict: Verdict { approved, comment, step } }).await?;
+    let word = if approved { "Approved" } else { "Rejected" };
+    out.either(&result, format_args!("{word} step {} of run {run}.", scalar_text(&result["step"])))
+}

@@ -1,0 +1,121 @@
+//! `init` and `serve`.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use factline_engine::{Mode, kinds};
+use factline_store::{Draft, Origin};
+use serde_json::json;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use super::Output;
+use crate::control::{Contact, Control};
+use crate::home::{Home, HomeLock};
+use crate::host::{Host, Reloader};
+use crate::http;
+use crate::settings::Settings;
+
+/// For requests to get their answers at a stop, and again for steps to finish.
+const GRACE: Duration = Duration::from_secs(30);
+/// A command holds the home for a moment, and that is no reason not to start.
+const LOCK_PATIENCE: Duration = Duration::from_secs(5);
+
+pub async fn init(home: Home, out: Output) -> Result<()> {
+    let is_new = !home.facts().exists();
+    if let Some(lock) = home.try_lock()? {
+        Host::open(home.clone(), lock, Settings::load(&home.settings())?, Mode::Command).await?.close(Duration::ZERO).await;
+    }
+    let state = if is_new { "Created" } else { "Kept" };
+    let text = format!("{state} the home {}. Start the host with `factline serve`.", home.path().display());
+    out.either(&json!({"home": home.path(), "created": is_new}), text)
+}
+
+pub async fn serve(home: Home, out: Output) -> Result<()> {
+    let stop = on_stop_signal()?;
+    let lock = take(&home).await?;
+    // Whatever can fail comes before recovery, so that a host that cannot start has done nothing.
+    let settings = Settings::load(&home.settings())?;
+    let gateway = http::bind(settings.gateway.listen, "gateway.listen").await?;
+    let host = Host::open(home, lock, settings, Mode::Host).await?;
+
+    let served = run(&host, gateway, stop, out).await;
+    host.close(GRACE).await;
+    served
+}
+
+async fn run(host: &Arc<Host>, gateway: TcpListener, stop: CancellationToken, out: Output) -> Result<()> {
+    let reloader = Reloader::catch_up(host.clone()).await?;
+    let boot = json!({"version": env!("CARGO_PKG_VERSION"), "playbooks": host.engine.catalog().all().len()});
+    host.engine.append(Draft::new(kinds::BOOT, Origin::system(), &boot)?).await?;
+    let control = Control::listen(host).await?;
+
+    let address = format!("http://{}", gateway.local_addr()?);
+    let serving = tokio::spawn(http::serve(gateway, http::router(host), stop.clone()));
+    // No one reading our output is no reason to stop serving.
+    let _ = out.either(&json!({"gateway": address, "home": host.home.path()}), welcome(host, &address));
+
+    stop.run_until_cancelled(reloader.follow()).await;
+    tracing::info!("stopping; finishing what is in flight");
+    let _ = tokio::time::timeout(GRACE, async { tokio::join!(serving, control.close()) }).await;
+    Ok(())
+}
+
+async fn take(home: &Home) -> Result<HomeLock> {
+    let began = Instant::now();
+    loop {
+        if let Some(lock) = home.try_lock()? {
+            Contact::forget(home);
+            return Ok(lock);
+        }
+        let (owner, path) = (Contact::of(home), home.path().display());
+        match owner {
+            Some(owner) if owner.is_host && began.elapsed() > Duration::from_millis(200) => {
+                bail!("a host is already running on {path} (process {}); stop it, or pass another --home", owner.pid)
+            }
+            _ if began.elapsed() > LOCK_PATIENCE => bail!("another process is already using {path}; let it end, or pass another --home"),
+            _ => tokio::time::sleep(Duration::from_millis(20)).await,
+        }
+    }
+}
+
+/// Cancelled by SIGTERM or Ctrl-C. A second signal ends the process at once, which is as safe as a crash.
+pub fn on_stop_signal() -> Result<CancellationToken> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let stop = CancellationToken::new();
+    let signalled = stop.clone();
+    tokio::spawn(async move {
+        loop {
+            tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+            if signalled.is_cancelled() {
+                std::process::exit(1);
+            }
+            signalled.cancel();
+        }
+    });
+    Ok(stop)
+}
+
+/// The credentials are read from their files, so that they stay out of terminals and service logs.
+fn welcome(host: &Host, gateway: &str) -> String {
+    let file = |name| format!("'{}'", host.home.secret(name).display().to_string().replace('\'', r"'\''"));
+    let try_it = match host.engine.catalog().serving("hello", "POST").next() {
+        Some(_) => format!(r#"curl -H "Authorization: Bearer $(cat {})" -d name=Ada {gateway}/in/hello"#, file("ingest.token")),
+        None => format!("curl {gateway}/healthz"),
+    };
+    let (home, credential) = (host.home.path().display(), file("edge.credential"));
+    format!(
+        r#"Factline is running. Ctrl-C stops it.
+  home     {home}
+  gateway  {gateway}
+
+Try it:
+  {try_it}
+
+Connect an MCP client, with the output of `base64 < {credential}` as CREDENTIAL:
+  {{"mcpServers": {{"factline": {{"type": "http", "url": "{gateway}/mcp", "headers": {{"Authorization": "Basic CREDENTIAL"}}}}}}}}
+"#
+    )
+}

@@ -1,0 +1,89 @@
+//! A command's way to its home: through the process that owns it, or else by becoming that process.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use factline_engine::Mode;
+use factline_store::{Origin, Source};
+use serde_json::Value;
+use tokio::sync::Mutex;
+
+use super::{os_actor, output};
+use crate::control::{Contact, Control};
+use crate::home::Home;
+use crate::host::{Host, Operation};
+use crate::settings::Settings;
+
+const RETRY: Duration = Duration::from_millis(10);
+const SILENT_WAIT: Duration = Duration::from_secs(2);
+/// A command's own steps are bounded by their timeouts, so it sees them through.
+const GRACE: Duration = Duration::from_secs(24 * 3600);
+
+pub struct Session {
+    home: Home,
+    own: Mutex<Option<(Arc<Host>, Control)>>,
+}
+
+impl Session {
+    /// Does `work`, and then finishes the steps that it set going.
+    pub async fn with<T>(home: Home, work: impl AsyncFnOnce(&Self) -> Result<T>) -> Result<T> {
+        let session = Self { home, own: Mutex::default() };
+        let result = work(&session).await;
+        if let Some((host, control)) = session.own.into_inner() {
+            let answered = control.close();
+            host.close(GRACE).await;
+            answered.await;
+        }
+        result
+    }
+
+    /// One operation on a home that must exist.
+    pub async fn once(home: Home, operation: Operation) -> Result<Value> {
+        home.require()?;
+        Self::with(home, async |session| session.perform(operation).await).await
+    }
+
+    /// Like [`Session::once`], with the files in `playbooks/` loaded first.
+    pub async fn after_loading(home: Home, operation: Operation) -> Result<Value> {
+        home.require()?;
+        let work = async |session: &Self| {
+            session.perform(Operation::LoadFiles).await?;
+            session.perform(operation).await
+        };
+        Self::with(home, work).await
+    }
+
+    pub async fn perform(&self, operation: Operation) -> Result<Value> {
+        let (began, mut has_told) = (Instant::now(), false);
+        loop {
+            if let Some(host) = self.own_host().await? {
+                return Ok(host.perform(operation, Origin::new(Source::Cli, os_actor())).await?);
+            }
+            // Another command may exit at any moment, so it is trusted only with what is done at once.
+            let contact = Contact::of(&self.home);
+            if let Some(owner) = contact.as_ref().filter(|owner| owner.is_host || !operation.takes_steps())
+                && let Some(result) = owner.ask(&os_actor(), &operation).await
+            {
+                return result;
+            }
+            if began.elapsed() > SILENT_WAIT && !std::mem::replace(&mut has_told, true) {
+                let owner = contact.map_or("another process".into(), |owner| format!("process {}", owner.pid));
+                output::note(format_args!("waiting for {owner}, which is using {}", self.home.path().display()));
+            }
+            tokio::time::sleep(RETRY).await;
+        }
+    }
+
+    async fn own_host(&self) -> Result<Option<Arc<Host>>> {
+        let mut own = self.own.lock().await;
+        if own.is_none()
+            && let Some(lock) = self.home.try_lock()?
+        {
+            Contact::forget(&self.home);
+            let host = Host::open(self.home.clone(), lock, Settings::load(&self.home.settings())?, Mode::Command).await?;
+            *own = Some((host.clone(), Control::listen(&host).await?));
+        }
+        Ok(own.as_ref().map(|(host, _)| host.clone()))
+    }
+}

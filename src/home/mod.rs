@@ -1,0 +1,127 @@
+//! The home folder: its layout, its creation, and the lock that gives it one owner.
+
+mod credentials;
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use factline_engine::Engine;
+use factline_store::Log;
+
+pub use credentials::{Credential, Credentials, Role, random_token, same_secret};
+
+#[derive(Debug, Clone)]
+pub struct Home(PathBuf);
+
+/// Held by the one process that may write to a home. The system releases it if that process dies.
+pub struct HomeLock(#[expect(dead_code, reason = "closing the file is what unlocks it")] File);
+
+impl Home {
+    pub fn locate(given: Option<PathBuf>) -> Result<Self> {
+        let default = || std::env::home_dir().map(|user| user.join(".factline"));
+        let path = given.or_else(default).context("there is no home folder to default to; pass --home DIR")?;
+        Ok(Self(std::path::absolute(&path).with_context(|| format!("cannot use {path:?} as the home"))?))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn settings(&self) -> PathBuf {
+        self.0.join("application.toml")
+    }
+
+    pub fn playbooks(&self) -> PathBuf {
+        self.0.join("playbooks")
+    }
+
+    pub fn workspace(&self) -> PathBuf {
+        self.0.join("workspace")
+    }
+
+    pub fn facts(&self) -> PathBuf {
+        self.0.join("facts.db")
+    }
+
+    pub fn audit(&self) -> PathBuf {
+        self.0.join("audit.jsonl")
+    }
+
+    pub fn secret(&self, file: &str) -> PathBuf {
+        self.0.join("secrets").join(file)
+    }
+
+    /// Fails, with the fix, unless `init` has made this home.
+    pub fn require(&self) -> Result<()> {
+        if !self.facts().exists() {
+            bail!("{} is not a Factline home yet; run `factline init`, or pass --home DIR", self.0.display());
+        }
+        Ok(())
+    }
+
+    pub fn read_log(&self) -> Result<Log> {
+        self.require()?;
+        Ok(Engine::read_log(&self.facts())?)
+    }
+
+    /// None if another process has it.
+    pub fn try_lock(&self) -> Result<Option<HomeLock>> {
+        let open = || {
+            DirBuilder::new().recursive(true).mode(0o700).create(self.0.join("secrets"))?;
+            File::options().create(true).append(true).open(self.0.join("host.lock"))
+        };
+        let file = open().with_context(|| format!("cannot use {} as the home", self.0.display()))?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(HomeLock(file))),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error).with_context(|| format!("cannot lock {}", self.0.display())),
+        }
+    }
+
+    /// Creates whatever is missing, and overwrites nothing.
+    pub fn furnish(&self, _: &HomeLock) -> Result<()> {
+        let furnish = || -> io::Result<()> {
+            let is_new = !self.facts().exists();
+            fs::set_permissions(self.0.join("secrets"), PermissionsExt::from_mode(0o700))?;
+            fs::create_dir_all(self.workspace())?;
+            fs::create_dir_all(self.playbooks())?;
+            if is_new && fs::read_dir(self.playbooks())?.next().is_none() {
+                fs::write(self.playbooks().join("hello.yaml"), include_str!("hello.yaml"))?;
+            }
+            if is_new && !self.settings().exists() {
+                fs::write(self.settings(), include_str!("application.toml"))?;
+            }
+            Ok(())
+        };
+        furnish().with_context(|| format!("cannot set up the home {}", self.0.display()))
+    }
+}
+
+/// Writes a file that only its owner can read, whole or not at all.
+pub fn write_private(path: &Path, content: &str) -> Result<()> {
+    let write = || -> io::Result<()> {
+        let folder = path.parent().unwrap_or(path);
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        file.write_all(content.as_bytes())?;
+        file.as_file().sync_all()?;
+        file.persist(path)?;
+        File::open(folder)?.sync_all()
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Reads a file that a person wrote, and says so if it is too large or not UTF-8.
+pub fn read_text(path: &Path, limit: usize) -> Result<String, String> {
+    let mut bytes = Vec::new();
+    let mut read = || io::Read::read_to_end(&mut io::Read::take(File::open(path)?, limit as u64 + 1), &mut bytes);
+    if read().map_err(|error| format!("cannot be read: {error}"))? > limit {
+        return Err(format!("it is larger than the limit of {limit} bytes; split it, or raise the limit under `[limits]`"));
+    }
+    String::from_utf8(bytes).map_err(|error| {
+        let line = 1 + error.as_bytes()[..error.utf8_error().valid_up_to()].iter().filter(|&&byte| byte == b'\n').count();
+        format!("line {line} is not UTF-8 text; save the file as UTF-8")
+    })
+}

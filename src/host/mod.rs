@@ -1,0 +1,62 @@
+//! An open home: the engine, with the settings, credentials and verbs around it.
+
+mod arguments;
+mod files;
+mod operation;
+mod reload;
+mod tools;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use factline_engine::{Audit, Engine, Mode, Options};
+use factline_verbs::Resources;
+use parking_lot::RwLock;
+
+pub use operation::{Operation, summary};
+pub use reload::Reloader;
+pub use tools::{ToolInfo, ToolResult};
+
+use crate::home::{Credentials, Home, HomeLock};
+use crate::settings::Settings;
+
+pub struct Host {
+    pub home: Home,
+    pub engine: Engine,
+    pub credentials: Credentials,
+    pub mode: Mode,
+    settings: RwLock<Arc<Settings>>,
+    resources: Resources,
+    audit: Arc<Audit>,
+    files: tokio::sync::Mutex<files::Rejections>,
+    _lock: HomeLock,
+}
+
+impl Host {
+    pub async fn open(home: Home, lock: HomeLock, settings: Settings, mode: Mode) -> Result<Arc<Self>> {
+        home.furnish(&lock)?;
+        let credentials = Credentials::load(&home)?;
+        let resources = Resources::new(home.path(), settings.for_verbs());
+        let (verbs, secrets, workspace) = (factline_verbs::registry(&resources), credentials.secrets(), home.workspace().into());
+        let engine = Engine::open(&home.facts(), Options { mode, verbs, secrets, policy: settings.policy(), workspace }).await?;
+        let audit = Audit::open(engine.bus().clone(), &home.audit()).with_context(|| format!("cannot open {}", home.audit().display()));
+        let audit = Arc::new(audit?);
+        tokio::spawn(audit.clone().follow());
+        let (settings, files) = (RwLock::new(Arc::new(settings)), Default::default());
+        Ok(Arc::new(Self { home, engine, credentials, mode, settings, resources, audit, files, _lock: lock }))
+    }
+
+    pub fn settings(&self) -> Arc<Settings> {
+        self.settings.read().clone()
+    }
+
+    /// Lets the steps under way finish, for at most `grace`, and puts everything on disk.
+    pub async fn close(&self, grace: Duration) {
+        self.engine.stop(grace).await;
+        if let Err(error) = self.audit.catch_up() {
+            tracing::error!("audit.jsonl cannot be written: {error}; it catches up at the next start");
+        }
+        self.engine.bus().close();
+    }
+}

@@ -1,0 +1,111 @@
+//! What a command can ask of a home, in this process or in the host that owns it.
+
+use std::sync::Arc;
+
+use factline_engine::{Deploy, Deployed, Deployment, Error, FileRun, Limits, Rejected, Verdict, nesting, weight};
+use factline_store::{Origin, format_time};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use super::Host;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Operation {
+    LoadFiles,
+    Deploy { yaml: String, namespace: String, run: bool, base_version: Option<u32> },
+    Rollback { name: String, namespace: Option<String>, version: Option<u32> },
+    Remove { name: String, namespace: Option<String> },
+    Call { tool: String, arguments: Value },
+    Emit { kind: String, data: Value },
+    Run { file: FileRun, input: Value },
+    AwaitEnd { run: Uuid },
+    Cancel { run: Uuid },
+    Resume { run: Uuid },
+    Decide { run: Uuid, verdict: Verdict },
+    PutSecret { key: String, value: String },
+    RemoveSecret { key: String },
+}
+
+impl Operation {
+    /// Whether it needs its process to stay until some run is done.
+    pub fn takes_steps(&self) -> bool {
+        matches!(self, Self::Call { .. } | Self::Run { .. } | Self::Resume { .. } | Self::Deploy { run: true, .. })
+    }
+}
+
+impl Host {
+    pub async fn perform(self: &Arc<Self>, operation: Operation, by: Origin) -> Result<Value, Error> {
+        let engine = &self.engine;
+        if let Operation::Call { arguments: body, .. } | Operation::Emit { data: body, .. } | Operation::Run { input: body, .. } = &operation {
+            self.check_size(body)?;
+        }
+        Ok(match operation {
+            Operation::LoadFiles => {
+                self.load_files().await?;
+                Value::Null
+            }
+            Operation::Deploy { yaml, namespace, run, base_version } => {
+                let mut deploy = Deploy::new(yaml, by.in_namespace(namespace));
+                (deploy.run_on_load, deploy.base_version) = (run, base_version);
+                deploy_result(engine.deploy(deploy).await?)
+            }
+            Operation::Rollback { name, namespace, version } => deploy_result(engine.rollback(&name, namespace.as_deref(), version, by).await?),
+            Operation::Remove { name, namespace } => led_by("removed", true, engine.remove(name, namespace, by).await?),
+            Operation::Call { tool, arguments } => json!(self.call_tool(&tool, arguments, by).await),
+            Operation::Emit { kind, data } => json!(engine.emit(kind, data, by).await?),
+            Operation::Run { file, input } => json!({"run": engine.run_file(file, input, by).await?.run}),
+            Operation::AwaitEnd { run } => json!(engine.outcome(run).await?),
+            Operation::Cancel { run } => engine.cancel(run, by).await.map(|()| json!({"run": run, "status": "cancelled"}))?,
+            Operation::Resume { run } => engine.resume(run, by).await.map(|()| json!({"run": run, "resumed": true}))?,
+            Operation::Decide { run, verdict } => {
+                let approved = verdict.approved;
+                json!({"run": run, "step": engine.decide(run, verdict, by).await?, "approved": approved})
+            }
+            Operation::PutSecret { key, value } => {
+                let is_masked = value.len() >= factline_engine::Masker::SHORTEST;
+                let mut result = json!({"written": true, "key": key, "digest": engine.put_secret(key, value, by).await?});
+                if !is_masked {
+                    result["warning"] = "the value is too short to mask, so it can show in outputs and errors".into();
+                }
+                result
+            }
+            Operation::RemoveSecret { key } => engine.remove_secret(key.clone(), by).await.map(|()| json!({"removed": true, "key": key}))?,
+        })
+    }
+
+    /// The limits on a request's body, for JSON that comes another way.
+    pub fn check_size(&self, body: &Value) -> Result<(), Error> {
+        let Limits { body_bytes, nesting: depth, .. } = self.settings().limits;
+        if weight(body) > body_bytes {
+            return Err(Error::Refused(format!("the JSON is larger than the limit of {body_bytes} bytes (`limits.body_bytes`)")));
+        }
+        if nesting(body) > depth {
+            return Err(Error::Refused(format!("the JSON is nested more than {depth} levels deep (`limits.nesting`)")));
+        }
+        Ok(())
+    }
+}
+
+/// A playbook as lists show it.
+pub fn summary(deployment: &Deployment) -> Value {
+    let Deployment { name, version, playbook, file, time, source, deployed_by, .. } = deployment;
+    json!({
+        "name": name.name, "namespace": name.namespace, "version": version, "trigger": playbook.trigger_label(),
+        "routes": playbook.routes(), "description": playbook.description, "source": source, "file": file,
+        "deployed_at": format_time(*time), "deployed_by": deployed_by,
+    })
+}
+
+fn deploy_result(result: Result<Deployed, Rejected>) -> Value {
+    match result {
+        Ok(deployed) => led_by("deployed", true, deployed),
+        Err(rejected) => led_by("deployed", false, rejected),
+    }
+}
+
+/// The fields of `details`, after the one that a reader looks for first.
+fn led_by(key: &str, flag: bool, details: impl Serialize) -> Value {
+    let details = json!(details).as_object().cloned().unwrap_or_default();
+    [(key.to_owned(), flag.into())].into_iter().chain(details).collect()
+}

@@ -1,0 +1,122 @@
+//! Published tools: those in the settings, and playbooks with `tool:`. A call is a request to a route.
+
+use factline_engine::{Deployment, Request, Response, suggestion};
+use factline_store::{Origin, scalar_text};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::{Host, arguments};
+use crate::settings::ToolEntry;
+
+pub struct ToolInfo {
+    pub name: String,
+    pub description: String,
+    pub input_schema: Map<String, Value>,
+}
+
+impl ToolInfo {
+    fn new(name: &str, description: Option<&String>, schema: Option<&Map<String, Value>>) -> Self {
+        let mut input_schema = schema.cloned().unwrap_or_default();
+        // Clients and models refuse a schema that lacks either.
+        input_schema.entry("type").or_insert("object".into());
+        input_schema.entry("properties").or_insert(json!({}));
+        let description = description.cloned().unwrap_or_else(|| format!("Runs the playbook behind {name}."));
+        Self { name: name.to_owned(), description, input_schema }
+    }
+
+    fn of_entry(entry: &ToolEntry) -> Self {
+        Self::new(&entry.name, entry.description.as_ref(), entry.input_schema.as_ref())
+    }
+
+    fn of_playbook(deployment: &Deployment) -> Option<Self> {
+        let (playbook, tool) = (&deployment.playbook, deployment.playbook.tool.as_ref()?);
+        Some(Self::new(&playbook.name, tool.description.as_ref().or(playbook.description.as_ref()), tool.input_schema.as_ref()))
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ToolResult {
+    /// What the model reads.
+    pub text: String,
+    pub value: Value,
+    pub is_error: bool,
+}
+
+impl ToolResult {
+    pub fn of(value: Value) -> Self {
+        Self { text: scalar_text(&value).into_owned(), value, is_error: false }
+    }
+
+    pub fn error(text: impl ToString) -> Self {
+        Self { is_error: true, ..Self::of(text.to_string().into()) }
+    }
+}
+
+impl Host {
+    pub fn tools(&self) -> Vec<ToolInfo> {
+        let settings = self.settings();
+        let mut tools: Vec<_> = settings.mcp.tools.iter().map(ToolInfo::of_entry).collect();
+        let is_free = |tool: &ToolInfo| settings.mcp.tools.iter().all(|entry| entry.name != tool.name);
+        tools.extend(self.engine.catalog().all().filter_map(|one| ToolInfo::of_playbook(one)).filter(is_free));
+        tools
+    }
+
+    pub fn tool(&self, name: &str) -> Option<ToolInfo> {
+        let in_settings = self.settings().mcp.tools.iter().find(|entry| entry.name == name).map(ToolInfo::of_entry);
+        in_settings.or_else(|| ToolInfo::of_playbook(&*self.engine.catalog().tool(name)?))
+    }
+
+    /// Whatever goes wrong is a result too, as that is what a model can act on.
+    pub async fn call_tool(&self, name: &str, mut body: Value, origin: Origin) -> ToolResult {
+        let (settings, published) = (self.settings(), self.engine.catalog().tool(name));
+        let (route, schema) = match (settings.mcp.tools.iter().find(|entry| entry.name == name), &published) {
+            (Some(entry), _) => (entry.route(), entry.input_schema.as_ref().zip(entry.validator.as_ref())),
+            (None, Some(one)) => (name, one.playbook.tool.as_ref().and_then(|tool| tool.input_schema.as_ref()).zip(one.validator())),
+            (None, None) => {
+                let near = suggestion(name, self.tools().into_iter().map(|tool| tool.name));
+                return ToolResult::error(format!("there is no tool {name:?}{near}"));
+            }
+        };
+        if let Err(cause) = self.check_arguments(&mut body, schema) {
+            return ToolResult::error(format!("invalid arguments for {name}: {cause}"));
+        }
+
+        let (timeout, query, headers) = (settings.reply_timeout(), json!({}), json!({}));
+        let request = Request { origin, route: route.to_owned(), method: "MCP".into(), body, query, headers, timeout };
+        match self.engine.request(request).await {
+            Ok(Response::Replied { reply, verbatim, .. }) => {
+                let result = ToolResult::of(reply.body);
+                ToolResult { text: verbatim.unwrap_or(result.text), is_error: reply.status >= 400, ..result }
+            }
+            Ok(Response::NoPlaybook) => {
+                ToolResult::error(format!("no playbook answers tool {name}; deploy one that triggers on route `{route}` with method MCP"))
+            }
+            Ok(Response::Accepted { .. }) => {
+                ToolResult::error(format!("no playbook on route `{route}` took these arguments; see their `filter` and `if`"))
+            }
+            Ok(Response::Failed(outcome)) => ToolResult::error(outcome),
+            Ok(Response::TimedOut { runs, ended, .. }) => ToolResult::error(self.timeout_text(&runs, ended)),
+            Ok(Response::Overloaded) => ToolResult::error("the host is overloaded and did nothing; try again shortly"),
+            Err(error) => ToolResult::error(error),
+        }
+    }
+
+    pub fn check_arguments(
+        &self,
+        body: &mut Value,
+        schema: Option<(&Map<String, Value>, &jsonschema::Validator)>,
+    ) -> Result<(), String> {
+        let max_depth = self.settings().limits.nesting;
+        if !body.is_object() {
+            return Err(r#"they must be a JSON object, such as {"name": "value"}"#.into());
+        }
+        self.check_size(body).map_err(|cause| cause.to_string())?;
+        schema.map_or(Ok(()), |(schema, validator)| arguments::check(body, schema, validator, max_depth))
+    }
+
+    pub fn timeout_text(&self, runs: &[uuid::Uuid], ended: bool) -> String {
+        let (limit, runs) = (self.settings().mcp.reply_timeout_ms, runs.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "));
+        let state = if ended { "ended without replying" } else { "is still going, and its effects will still happen" };
+        format!("no reply from any playbook within {limit} ms; run {runs} {state}")
+    }
+}

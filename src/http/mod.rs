@@ -1,0 +1,40 @@
+//! The routes that the gateway and the edge serve.
+
+mod auth;
+mod body;
+mod ingest;
+mod refusal;
+mod server;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::routing::{any, get, post};
+use serde_json::{Value, json};
+
+pub use auth::{Identity, check_origin, identify};
+pub use body::read_body;
+pub use refusal::Refusal;
+pub use server::{Peer, bind, serve};
+
+use crate::host::Host;
+
+pub fn router(host: &Arc<Host>) -> Router {
+    Router::new()
+        .route("/healthz", get(health))
+        .route("/in/_reply/{correlation_id}", post(ingest::reply))
+        .route("/in/{route}", any(ingest::receive))
+        .route("/in/{route}/", any(ingest::receive))
+        .merge(crate::mcp::router(host))
+        .fallback(async || Refusal::new(StatusCode::NOT_FOUND, "nothing is here; playbooks answer at /in/{route}, and MCP at /mcp"))
+        .with_state(host.clone())
+}
+
+async fn health(State(host): State<Arc<Host>>) -> Result<axum::Json<Value>, Refusal> {
+    match host.engine.bus().trouble() {
+        None => Ok(axum::Json(json!({"status": "ok"}))),
+        Some(cause) => Err(Refusal::unavailable(format!("the log cannot be written: {cause}"))),
+    }
+}

@@ -1,0 +1,52 @@
+//! An HTTP error: `{"error": "..."}` with its status.
+
+use axum::Json;
+use axum::http::{HeaderName, HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use factline_engine::Error;
+use serde_json::{Value, json};
+
+#[derive(Debug)]
+pub struct Refusal {
+    status: StatusCode,
+    header: Option<(HeaderName, HeaderValue)>,
+    body: Box<Value>,
+}
+
+impl Refusal {
+    pub fn new(status: StatusCode, error: impl ToString) -> Self {
+        Self { status, header: None, body: Box::new(json!({"error": error.to_string()})) }
+    }
+
+    pub fn unavailable(error: impl ToString) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, error).with_header(header::RETRY_AFTER, HeaderValue::from(1))
+    }
+
+    pub fn with_header(self, name: HeaderName, value: HeaderValue) -> Self {
+        Self { header: Some((name, value)), ..self }
+    }
+
+    pub fn with_field(mut self, name: &str, value: Value) -> Self {
+        self.body[name] = value;
+        self
+    }
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::NotFound(_) => Self::new(StatusCode::NOT_FOUND, error),
+            Error::Refused(_) => Self::new(StatusCode::CONFLICT, error),
+            Error::Store(factline_store::Error::Unstorable(_)) => Self::new(StatusCode::BAD_REQUEST, error),
+            Error::Unavailable(_) | Error::Store(_) => Self::unavailable(error),
+        }
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let mut response = (self.status, Json(self.body)).into_response();
+        response.headers_mut().extend(self.header);
+        response
+    }
+}

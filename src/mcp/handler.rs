@@ -1,0 +1,65 @@
+//! MCP's methods, as calls on the host.
+
+use std::sync::Arc;
+
+use axum::http::request::Parts;
+use factline_store::{Origin, Source};
+use rmcp::model::{
+    CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
+    PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer, ServerHandler};
+use serde_json::Value;
+
+use crate::host::{Host, ToolInfo, ToolResult};
+use crate::http::Identity;
+use crate::settings::Anonymous;
+
+#[derive(Clone)]
+pub struct Handler(pub Arc<Host>);
+
+impl ServerHandler for Handler {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("factline", env!("CARGO_PKG_VERSION")))
+    }
+
+    async fn list_tools(&self, _: Option<PaginatedRequestParams>, _: RequestContext<RoleServer>) -> Result<ListToolsResult, ErrorData> {
+        let tools = self.0.tools().into_iter().map(published).collect();
+        // Any deploy can change the list, and it depends on who asks.
+        Ok(ListToolsResult::with_all_items(tools).with_ttl_ms(0).with_cache_scope(CacheScope::Private))
+    }
+
+    fn get_tool(&self, name: &str) -> Option<Tool> {
+        self.0.tool(name).map(published)
+    }
+
+    async fn call_tool(&self, call: CallToolRequestParams, context: RequestContext<RoleServer>) -> Result<CallToolResponse, ErrorData> {
+        let actor = match identity(&context) {
+            Some(identity) => identity.user.clone(),
+            None if self.0.settings().mcp.anonymous == Anonymous::Call => "anonymous".into(),
+            None => {
+                let how = "calling a tool needs a credential; send the whole of secrets/edge.credential as Basic auth";
+                return Ok(response(ToolResult::error(how)));
+            }
+        };
+        let arguments = Value::Object(call.arguments.unwrap_or_default());
+        Ok(response(self.0.call_tool(&call.name, arguments, Origin::new(Source::Mcp, actor)).await))
+    }
+}
+
+fn identity(context: &RequestContext<RoleServer>) -> Option<&Identity> {
+    context.extensions.get::<Parts>()?.extensions.get()
+}
+
+fn published(tool: ToolInfo) -> Tool {
+    Tool::new(tool.name, tool.description, tool.input_schema)
+}
+
+fn response(ToolResult { text, value, is_error }: ToolResult) -> CallToolResponse {
+    let mut result = CallToolResult::success(vec![ContentBlock::text(text)]);
+    // Clients of the older revisions refuse any other kind of structured content.
+    (result.structured_content, result.is_error) = (Some(value).filter(Value::is_object), Some(is_error));
+    result.into()
+}

@@ -1,0 +1,55 @@
+//! `/mcp`: stateless streamable HTTP, for clients that `initialize` and for those that do not.
+
+mod handler;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::Request;
+use axum::http::StatusCode;
+use axum::response::Response;
+use axum::routing::any;
+use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
+use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
+
+use crate::host::Host;
+use crate::http::{Refusal, check_origin, identify, read_body};
+use crate::settings::Anonymous;
+use handler::Handler;
+
+/// No published tool may have one of these names, whether or not the meta-tools are on.
+pub const RESERVED_TOOLS: [&str; 12] = [
+    "deploy-playbook", "list-playbooks", "get-playbook", "remove-playbook", "put-secret", "get-page",
+    "check-playbook", "run-playbook", "get-run", "query-facts", "rollback-playbook", "read-skill",
+];
+
+type Service = StreamableHttpService<Handler, NeverSessionManager>;
+
+pub fn router(host: &Arc<Host>) -> Router<Arc<Host>> {
+    // Host, Origin and size are checked in `serve`, against settings that can change.
+    let config = StreamableHttpServerConfig::default()
+        .with_legacy_session_mode(false)
+        .with_json_response(true)
+        .disable_allowed_hosts()
+        .with_max_request_body_bytes(usize::MAX);
+    let (host, handler) = (host.clone(), Handler(host.clone()));
+    let service = Arc::new(Service::new(move || Ok(handler.clone()), Arc::default(), config));
+    let route = any(move |request| serve(host.clone(), service.clone(), request));
+    Router::new().route("/mcp", route.clone()).route("/mcp/", route)
+}
+
+async fn serve(host: Arc<Host>, service: Arc<Service>, request: Request) -> Result<Response, Refusal> {
+    let ((mut request, body), settings) = (request.into_parts(), host.settings());
+    if !settings.mcp.enabled {
+        return Err(Refusal::new(StatusCode::NOT_FOUND, "MCP is off; set `enabled = true` under `[mcp]`"));
+    }
+    check_origin(&request)?;
+    match identify(&host, &request)? {
+        Some(identity) => drop(request.extensions.insert(identity)),
+        None if settings.mcp.anonymous == Anonymous::None => return Err(Refusal::needs_basic("a credential is needed")),
+        None => {}
+    }
+    let body = read_body(&request.headers, body, settings.limits.body_bytes).await?;
+    Ok(service.handle(Request::from_parts(request, Body::from(body))).await.map(Body::new))
+}

@@ -1,0 +1,187 @@
+//! `application.toml`.
+
+use std::collections::{BTreeMap, HashSet};
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::Path;
+
+use anyhow::{Result, anyhow};
+use factline_engine::{Limits, Period, Policy, check_route, compile_input_schema, explain_at};
+use factline_verbs::DatabaseSettings;
+use serde::{Deserialize, Deserializer, de};
+use serde_json::{Map, Value};
+
+use crate::home::read_text;
+
+const LARGEST_FILE: usize = 16 << 20;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub gateway: Gateway,
+    pub edge: Edge,
+    pub mcp: Mcp,
+    pub databases: BTreeMap<String, DatabaseSettings>,
+    pub limits: Limits,
+    /// The file as it was written, for telling what an edit changed.
+    #[serde(skip)]
+    pub written: toml::Table,
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Gateway {
+    #[serde(deserialize_with = "address")]
+    pub listen: SocketAddr,
+}
+
+impl Default for Gateway {
+    fn default() -> Self {
+        Self { listen: ([127, 0, 0, 1], 9099).into() }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Edge {
+    #[serde(deserialize_with = "address")]
+    pub listen: SocketAddr,
+}
+
+impl Default for Edge {
+    fn default() -> Self {
+        Self { listen: ([127, 0, 0, 1], 8446).into() }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Mcp {
+    pub enabled: bool,
+    pub reply_timeout_ms: u64,
+    pub anonymous: Anonymous,
+    pub tools: Vec<ToolEntry>,
+    pub deploy: Deploy,
+}
+
+impl Default for Mcp {
+    fn default() -> Self {
+        Self { enabled: true, reply_timeout_ms: 10_000, anonymous: Anonymous::List, tools: Vec::new(), deploy: Deploy::default() }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Anonymous {
+    None,
+    List,
+    Call,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ToolEntry {
+    pub name: String,
+    pub description: Option<String>,
+    route: Option<String>,
+    pub input_schema: Option<Map<String, Value>>,
+    #[serde(skip)]
+    pub validator: Option<jsonschema::Validator>,
+}
+
+impl ToolEntry {
+    pub fn route(&self) -> &str {
+        self.route.as_deref().unwrap_or(&self.name)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Deploy {
+    pub enabled: bool,
+    pub max_failures: u32,
+    pub lockout: Period,
+}
+
+impl Default for Deploy {
+    fn default() -> Self {
+        Self { enabled: false, max_failures: 5, lockout: Period::seconds(15 * 60) }
+    }
+}
+
+impl Settings {
+    /// The file's text. A missing file is an empty one.
+    pub fn read(path: &Path) -> Result<String> {
+        if path.exists() { read_text(path, LARGEST_FILE).map_err(|cause| anyhow!("application.toml: {cause}")) } else { Ok(String::new()) }
+    }
+
+    pub fn load(path: &Path) -> Result<Self> {
+        Self::parse(&Self::read(path)?)
+    }
+
+    pub fn parse(text: &str) -> Result<Self> {
+        let text = text.trim_start_matches('\u{feff}');
+        // The library's own message quotes the line, which may hold a password.
+        let located = |path: &str, error: &toml::de::Error| {
+            let line = error.span().map_or(1, |span| 1 + text.bytes().take(span.start).filter(|&byte| byte == b'\n').count());
+            anyhow!("application.toml, line {line}: {}", explain_at(path, error.message()))
+        };
+        let written: toml::Table = toml::from_str(text).map_err(|error| located("", &error))?;
+        let document = toml::Deserializer::parse(text).map_err(|error| located("", &error))?;
+        let mut settings: Self =
+            serde_path_to_error::deserialize(document).map_err(|error| located(&error.path().to_string(), error.inner()))?;
+        settings.written = written;
+        settings.finish().map_err(|cause| anyhow!("application.toml: {cause}"))?;
+        Ok(settings)
+    }
+
+    /// Checks what the types cannot, and compiles the tools' schemas.
+    fn finish(&mut self) -> Result<(), String> {
+        if !self.gateway.listen.ip().is_loopback() {
+            return Err("gateway.listen: the gateway has no TLS, so it takes only a loopback address; open `edge.listen` instead".into());
+        }
+        if self.mcp.reply_timeout_ms == 0 {
+            return Err("mcp.reply_timeout_ms: must be at least 1".into());
+        }
+        if !(8..=Limits::MAX_NESTING).contains(&self.limits.nesting) {
+            return Err(format!("limits.nesting: must be from 8 to {}", Limits::MAX_NESTING));
+        }
+        for (key, limit) in serde_json::json!(self.limits).as_object().into_iter().flatten() {
+            if !limit.as_u64().is_some_and(|limit| (1..=Limits::LARGEST as u64).contains(&limit)) {
+                return Err(format!("limits.{key}: must be from 1 to {}", Limits::LARGEST));
+            }
+        }
+        let mut names: HashSet<_> = crate::mcp::RESERVED_TOOLS.iter().map(|name| name.to_string()).collect();
+        for (index, tool) in self.mcp.tools.iter_mut().enumerate() {
+            let (place, name) = (format!("mcp.tools[{index}]"), &tool.name);
+            if !(1..=64).contains(&name.len()) || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_') {
+                return Err(format!("{place}.name: models refuse {name:?}; use 1 to 64 letters, digits, `-` and `_`"));
+            }
+            if !names.insert(name.clone()) {
+                return Err(format!("{place}.name: another tool is already called `{name}`; rename this one"));
+            }
+            check_route(tool.route()).map_err(|cause| format!("{place}.route: {cause}"))?;
+            let validator = tool.input_schema.as_ref().map(compile_input_schema).transpose();
+            tool.validator = validator.map_err(|cause| format!("{place}.input_schema: {cause}"))?;
+        }
+        Ok(())
+    }
+
+    pub fn reply_timeout(&self) -> Period {
+        Period(std::time::Duration::from_millis(self.mcp.reply_timeout_ms))
+    }
+
+    pub fn policy(&self) -> Policy {
+        let tools = self.mcp.tools.iter().map(|tool| (tool.name.clone(), tool.route().to_owned())).collect();
+        Policy { limits: self.limits, tools, reserved_tools: crate::mcp::RESERVED_TOOLS.map(String::from).into() }
+    }
+
+    pub fn for_verbs(&self) -> factline_verbs::Settings {
+        factline_verbs::Settings { databases: self.databases.clone() }
+    }
+}
+
+fn address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SocketAddr, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    let address = text.to_socket_addrs().ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
+    address.ok_or_else(|| de::Error::custom(format!("{text:?} is not an address with a port, such as \"127.0.0.1:9099\"")))
+}
