@@ -84,7 +84,9 @@ async fn answer(stream: TcpStream, host: Arc<Host>, token: String) -> io::Result
     line.clear();
     stream.read_line(&mut line).await?;
     let result: Result<Value, String> = match serde_json::from_str::<(String, Operation)>(&line) {
-        Ok((actor, operation)) => host.perform(operation, Origin::new(Source::Cli, actor)).await.map_err(|error| error.to_string()),
+        Ok((actor, operation)) => {
+            host.perform(operation, Origin::new(Source::Cli, actor)).await.map_err(|error| error.to_string())
+        }
         Err(cause) => Err(format!("the running host cannot read this command ({cause}); restart it with this version")),
     };
     stream.write_all(format!("{}\n", serde_json::to_string(&result)?).as_bytes()).await
@@ -115,7 +117,9 @@ impl Contact {
             stream.read_line(&mut line).await?;
             anyhow::Ok(serde_json::from_str::<Result<Value, String>>(&line)?)
         };
-        let answer = exchange.await.context("the host stopped before it answered; `factline facts --last 10` shows how far it got");
+        let answer = exchange
+            .await
+            .context("the host stopped before it answered; `factline facts --last 10` shows how far it got");
         Some(answer.and_then(|result| result.map_err(anyhow::Error::msg)))
     }
 }

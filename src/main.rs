@@ -15,6 +15,7 @@ use std::process::ExitCode;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
+    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds with only a C compiler")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     cli::main()
 }

@@ -65,7 +65,13 @@ pub struct Mcp {
 
 impl Default for Mcp {
     fn default() -> Self {
-        Self { enabled: true, reply_timeout_ms: 10_000, anonymous: Anonymous::List, tools: Vec::new(), deploy: Deploy::default() }
+        Self {
+            enabled: true,
+            reply_timeout_ms: 10_000,
+            anonymous: Anonymous::List,
+            tools: Vec::new(),
+            deploy: Deploy::default(),
+        }
     }
 }
 
@@ -111,7 +117,11 @@ impl Default for Deploy {
 impl Settings {
     /// The file's text. A missing file is an empty one.
     pub fn read(path: &Path) -> Result<String> {
-        if path.exists() { read_text(path, LARGEST_FILE).map_err(|cause| anyhow!("application.toml: {cause}")) } else { Ok(String::new()) }
+        if path.exists() {
+            read_text(path, LARGEST_FILE).map_err(|cause| anyhow!("application.toml: {cause}"))
+        } else {
+            Ok(String::new())
+        }
     }
 
     pub fn load(path: &Path) -> Result<Self> {
@@ -122,13 +132,14 @@ impl Settings {
         let text = text.trim_start_matches('\u{feff}');
         // The library's own message quotes the line, which may hold a password.
         let located = |path: &str, error: &toml::de::Error| {
-            let line = error.span().map_or(1, |span| 1 + text.bytes().take(span.start).filter(|&byte| byte == b'\n').count());
+            let line =
+                error.span().map_or(1, |span| 1 + text.bytes().take(span.start).filter(|&byte| byte == b'\n').count());
             anyhow!("application.toml, line {line}: {}", explain_at(path, error.message()))
         };
         let written: toml::Table = toml::from_str(text).map_err(|error| located("", &error))?;
         let document = toml::Deserializer::parse(text).map_err(|error| located("", &error))?;
-        let mut settings: Self =
-            serde_path_to_error::deserialize(document).map_err(|error| located(&error.path().to_string(), error.inner()))?;
+        let mut settings: Self = serde_path_to_error::deserialize(document)
+            .map_err(|error| located(&error.path().to_string(), error.inner()))?;
         settings.written = written;
         settings.finish().map_err(|cause| anyhow!("application.toml: {cause}"))?;
         Ok(settings)
@@ -153,7 +164,9 @@ impl Settings {
         let mut names: HashSet<_> = crate::mcp::RESERVED_TOOLS.iter().map(|name| name.to_string()).collect();
         for (index, tool) in self.mcp.tools.iter_mut().enumerate() {
             let (place, name) = (format!("mcp.tools[{index}]"), &tool.name);
-            if !(1..=64).contains(&name.len()) || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_') {
+            if !(1..=64).contains(&name.len())
+                || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_')
+            {
                 return Err(format!("{place}.name: models refuse {name:?}; use 1 to 64 letters, digits, `-` and `_`"));
             }
             if !names.insert(name.clone()) {
@@ -183,5 +196,6 @@ impl Settings {
 fn address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SocketAddr, D::Error> {
     let text = String::deserialize(deserializer)?;
     let address = text.to_socket_addrs().ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
-    address.ok_or_else(|| de::Error::custom(format!("{text:?} is not an address with a port, such as \"127.0.0.1:9099\"")))
+    address
+        .ok_or_else(|| de::Error::custom(format!("{text:?} is not an address with a port, such as \"127.0.0.1:9099\"")))
 }

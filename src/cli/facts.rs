@@ -47,14 +47,23 @@ pub struct Args {
 }
 
 pub fn parse_pair(text: &str) -> Result<(String, String), String> {
-    let (key, value) = text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("write a name, `=` and a value")?;
+    let (key, value) =
+        text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("write a name, `=` and a value")?;
     Ok((key.to_owned(), value.to_owned()))
 }
 
 pub async fn print(home: &Home, args: Args, output: Output) -> Result<()> {
     let Args { kinds, since, until, actor, correlation, fields, limit, last, follow } = args;
     let log = home.read_log()?;
-    let mut query = Query { kinds, since, until, actor: actor.map(Into::into), correlation_id: correlation, fields, ..Query::default() };
+    let mut query = Query {
+        kinds,
+        since,
+        until,
+        actor: actor.map(Into::into),
+        correlation_id: correlation,
+        fields,
+        ..Query::default()
+    };
     let mut head = log.head()?;
     if let Some(last) = last {
         let newest = log.scan(Query { before: Some(head + 1), ..query.clone() }, Order::NewestFirst).nth(last);

@@ -128,7 +128,8 @@ async fn dispatch(cli: Cli) -> Result<()> {
 fn start_logging(is_host: bool) {
     let own = if is_host { Level::INFO } else { Level::WARN };
     let targets = Targets::new().with_target("factline", own).with_target("factline_verbs", Level::INFO);
-    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    let lines =
+        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
     tracing_subscriber::registry().with(lines.with_ansi(std::io::stderr().is_terminal())).with(targets).init();
 }
 

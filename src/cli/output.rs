@@ -47,7 +47,8 @@ impl Output {
         }
         let body = items.iter().map(|item| cells(item).map(|cell| printable(&cell)));
         let rows: Vec<[String; N]> = [headings.map(String::from)].into_iter().chain(body).collect();
-        let widths: [usize; N] = std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0).min(80));
+        let widths: [usize; N] =
+            std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0).min(80));
         let mut out = BufWriter::new(io::stdout().lock());
         for row in &rows {
             let padded: String = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
@@ -65,7 +66,11 @@ pub fn note(text: impl Display) {
 /// Users' text must not be able to move the cursor or start a line of its own.
 pub fn printable(text: &str) -> String {
     text.chars().fold(String::new(), |mut safe, c| {
-        if c.is_control() { safe.extend(c.escape_default()) } else { safe.push(c) }
+        if c.is_control() {
+            safe.extend(c.escape_default())
+        } else {
+            safe.push(c)
+        }
         safe
     })
 }
@@ -73,7 +78,10 @@ pub fn printable(text: &str) -> String {
 /// Text as it is, and anything else as indented JSON.
 pub fn readable(value: &serde_json::Value) -> String {
     let text = value.as_str().map_or_else(|| format!("{value:#}"), str::to_owned);
-    text.lines().map(|line| line.split('\t').map(printable).collect::<Vec<_>>().join("\t")).collect::<Vec<_>>().join("\n")
+    text.lines()
+        .map(|line| line.split('\t').map(printable).collect::<Vec<_>>().join("\t"))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 /// A stored time, to the second.

@@ -64,11 +64,14 @@ pub fn read_playbook(file: &Path) -> Result<String> {
 /// Needs no home, and changes none. If there is one, its settings, tools and secrets count too.
 pub fn check(home: &Home, args: &CheckArgs, out: Output) -> Result<()> {
     let settings = Settings::load(&home.settings())?;
-    let (verbs, policy, log) = (verbs(home, &settings), settings.policy(), home.facts().exists().then(|| home.read_log()).transpose()?);
+    let (verbs, policy, log) =
+        (verbs(home, &settings), settings.policy(), home.facts().exists().then(|| home.read_log()).transpose()?);
     let catalog = log.as_ref().map(|log| Catalog::load(log, &verbs, i64::MAX)).transpose()?.unwrap_or_default();
     let secrets = log.as_ref().map(written_secrets).transpose()?.unwrap_or_default();
-    let keys: HashSet<_> = secrets.iter().filter_map(|fact| fact.data.value()["key"].as_str()).chain(INGEST_KEYS).collect();
-    let admission = Admission { policy: &policy, catalog: &catalog, has_secret: &|key| keys.contains(key), namespace: None };
+    let keys: HashSet<_> =
+        secrets.iter().filter_map(|fact| fact.data.value()["key"].as_str()).chain(INGEST_KEYS).collect();
+    let admission =
+        Admission { policy: &policy, catalog: &catalog, has_secret: &|key| keys.contains(key), namespace: None };
 
     let mut all_valid = true;
     for file in &args.files {
@@ -92,7 +95,11 @@ pub fn check(home: &Home, args: &CheckArgs, out: Output) -> Result<()> {
 /// A line for each error and warning of a result.
 fn problems<'r>(result: &'r Value, about: &'r str) -> impl Iterator<Item = String> {
     [("errors", "error"), ("warnings", "warning")].into_iter().flat_map(move |(list, word)| {
-        result[list].as_array().into_iter().flatten().map(move |problem| printable(&format!("{about}: {word}: {}", scalar_text(problem))))
+        result[list]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(move |problem| printable(&format!("{about}: {word}: {}", scalar_text(problem))))
     })
 }
 
@@ -104,7 +111,11 @@ pub async fn deploy(home: Home, args: DeployArgs, out: Output) -> Result<()> {
 
 pub async fn rollback(home: Home, args: RollbackArgs, out: Output) -> Result<()> {
     let RollbackArgs { playbook: Named { name, namespace }, version } = args;
-    print_deploy(&Session::after_loading(home, Operation::Rollback { name: name.clone(), namespace, version }).await?, &name, out)
+    print_deploy(
+        &Session::after_loading(home, Operation::Rollback { name: name.clone(), namespace, version }).await?,
+        &name,
+        out,
+    )
 }
 
 fn print_deploy(result: &Value, about: &str, out: Output) -> Result<()> {
@@ -114,9 +125,17 @@ fn print_deploy(result: &Value, about: &str, out: Output) -> Result<()> {
     } else {
         problems(result, about).for_each(note);
         if result["deployed"] == true {
-            out.line(format_args!("Deployed {}/{} as version {}.", field("namespace"), field("name"), field("version")))?;
+            out.line(format_args!(
+                "Deployed {}/{} as version {}.",
+                field("namespace"),
+                field("name"),
+                field("version")
+            ))?;
             result.get("run").map(|_| out.line(format_args!("Started run {}.", field("run")))).transpose()?;
-            result.get("reason").map(|_| out.line(format_args!("Not run: {}.", printable(&field("reason"))))).transpose()?;
+            result
+                .get("reason")
+                .map(|_| out.line(format_args!("Not run: {}.", printable(&field("reason")))))
+                .transpose()?;
         }
     }
     if result["deployed"] == true { Ok(()) } else { Err(Reported.into()) }
@@ -134,7 +153,14 @@ pub async fn list(home: Home, out: Output) -> Result<()> {
         let text = |field| scalar_text(&one[field]).into_owned();
         let routes = one["routes"].as_array().into_iter().flatten().filter(|_| one["trigger"] != "tool");
         let trigger = routes.fold(text("trigger"), |trigger, route| format!("{trigger} /in/{}", scalar_text(route)));
-        [text("name"), text("namespace"), text("version"), trigger, short_time(&text("deployed_at")), text("deployed_by")]
+        [
+            text("name"),
+            text("namespace"),
+            text("version"),
+            trigger,
+            short_time(&text("deployed_at")),
+            text("deployed_by"),
+        ]
     };
     let headings = ["NAME", "NAMESPACE", "VERSION", "TRIGGER", "DEPLOYED", "BY"];
     let empty = "No playbooks yet. Save one in playbooks/, or run `factline deploy FILE`.";

@@ -35,7 +35,8 @@ pub fn json_argument(what: &str, given: &str) -> Result<Value> {
         "-" => std::io::read_to_string(std::io::Read::take(std::io::stdin(), Limits::LARGEST as u64))?,
         _ => given.to_owned(),
     };
-    parse_json(&text, Limits::MAX_NESTING).map_err(|cause| anyhow!(r#"{what}: {cause}; put it in single quotes, as in '{{"id": 7}}'"#))
+    parse_json(&text, Limits::MAX_NESTING)
+        .map_err(|cause| anyhow!(r#"{what}: {cause}; put it in single quotes, as in '{{"id": 7}}'"#))
 }
 
 pub async fn call(home: Home, CallArgs { tool, arguments }: CallArgs, out: Output) -> Result<()> {

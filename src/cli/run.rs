@@ -42,7 +42,8 @@ pub async fn run(home: Home, args: Args, out: Output) -> Result<()> {
         if file.yaml.contains("playbook.call") {
             session.perform(Operation::LoadFiles).await?;
         }
-        let started = session.perform(Operation::Run { file, input }).await.with_context(|| args.file.display().to_string())?;
+        let started =
+            session.perform(Operation::Run { file, input }).await.with_context(|| args.file.display().to_string())?;
         follow(session, &home.read_log()?, serde_json::from_value(started["run"].clone())?, out).await
     };
     let outcome = Session::with(home.clone(), work).await?;
@@ -98,7 +99,10 @@ impl Progress {
                 Some(end) => self.began.remove(&step.path).map(|began| elapsed(&began, Some(end)) + " "),
                 None => self.began.insert(step.path.clone(), step.started_at.clone()).and(None),
             };
-            note(printable(&format!("{:>9}  {}  {}{}", step.status, step.path, took.unwrap_or_default(), detail(&step))).trim_end());
+            note(
+                printable(&format!("{:>9}  {}  {}{}", step.status, step.path, took.unwrap_or_default(), detail(&step)))
+                    .trim_end(),
+            );
             if step.waiting_for.is_some_and(|wait| wait.get("approval").is_some()) {
                 note(format_args!("           decide with `factline approve {0}` or `factline reject {0}`", self.run));
             }

@@ -83,13 +83,31 @@ fn print_report(report: &RunReport, out: Output) -> Result<()> {
     out.line(format_args!("Run {run} of {namespace}/{playbook}, {version}: {}", status.as_str()))?;
     out.line(format_args!("Started {}  {}\n", short_time(started_at), elapsed(started_at, ended_at.as_deref())))?;
     let cells = |step: &StepReport| {
-        let (attempt, took) = (Some(step.attempt).filter(|&number| number > 0), elapsed(&step.started_at, step.ended_at.as_deref()));
+        let (attempt, took) =
+            (Some(step.attempt).filter(|&number| number > 0), elapsed(&step.started_at, step.ended_at.as_deref()));
         let attempt = attempt.map(|number| number.to_string()).unwrap_or_default();
-        [step.path.clone(), step.verb.clone().unwrap_or_default(), attempt, step.status.into(), short_time(&step.started_at), took, detail(step)]
+        [
+            step.path.clone(),
+            step.verb.clone().unwrap_or_default(),
+            attempt,
+            step.status.into(),
+            short_time(&step.started_at),
+            took,
+            detail(step),
+        ]
     };
-    out.list(&report.steps, ["STEP", "VERB", "ATTEMPT", "STATUS", "STARTED", "TOOK", "DETAIL"], cells, "No step has begun.")?;
+    out.list(
+        &report.steps,
+        ["STEP", "VERB", "ATTEMPT", "STATUS", "STARTED", "TOOK", "DETAIL"],
+        cells,
+        "No step has begun.",
+    )?;
     match &report.error {
-        Some(error) => out.line(format_args!("\nError ({}): {}", scalar_text(&error["kind"]), printable(&scalar_text(&error["message"])))),
+        Some(error) => out.line(format_args!(
+            "\nError ({}): {}",
+            scalar_text(&error["kind"]),
+            printable(&scalar_text(&error["message"]))
+        )),
         None if report.result.is_null() => Ok(()),
         None => out.line(format_args!("\nResult: {}", readable(&report.result))),
     }
@@ -103,7 +121,10 @@ pub fn detail(step: &StepReport) -> String {
         (Some(error), _) => format!("{error}{retry}"),
         (None, Some((kind, wait))) => match kind.as_str() {
             "approval" => format!("for approval: {}", scalar_text(&wait["message"])),
-            "event" => format!("for {}", wait["events"].as_array().into_iter().flatten().map(scalar_text).collect::<Vec<_>>().join(" or ")),
+            "event" => format!(
+                "for {}",
+                wait["events"].as_array().into_iter().flatten().map(scalar_text).collect::<Vec<_>>().join(" or ")
+            ),
             "run" => format!("for run {}", scalar_text(&wait["run"])),
             _ => wait["until"].as_str().map(|until| format!("until {}", short_time(until))).unwrap_or_default(),
         },
@@ -117,7 +138,10 @@ pub fn elapsed(from: &str, to: Option<&str>) -> String {
 }
 
 pub async fn cancel(home: Home, Which { run }: Which, out: Output) -> Result<()> {
-    out.either(&Session::once(home, Operation::Cancel { run: run_id(&run)? }).await?, format_args!("Cancelled run {run}."))
+    out.either(
+        &Session::once(home, Operation::Cancel { run: run_id(&run)? }).await?,
+        format_args!("Cancelled run {run}."),
+    )
 }
 
 pub async fn resume(home: Home, Which { run }: Which, out: Output) -> Result<()> {
@@ -125,8 +149,15 @@ pub async fn resume(home: Home, Which { run }: Which, out: Output) -> Result<()>
     out.either(&result, format_args!("Resumed run {run}; `factline runs {run}` shows how it goes."))
 }
 
-pub async fn decide(home: Home, DecideArgs { run, step, comment }: DecideArgs, approved: bool, out: Output) -> Result<()> {
-    let result = Session::once(home, Operation::Decide { run: run_id(&run)?, verdict: Verdict { approved, comment, step } }).await?;
+pub async fn decide(
+    home: Home,
+    DecideArgs { run, step, comment }: DecideArgs,
+    approved: bool,
+    out: Output,
+) -> Result<()> {
+    let result =
+        Session::once(home, Operation::Decide { run: run_id(&run)?, verdict: Verdict { approved, comment, step } })
+            .await?;
     let word = if approved { "Approved" } else { "Rejected" };
     out.either(&result, format_args!("{word} step {} of run {run}.", scalar_text(&result["step"])))
 }

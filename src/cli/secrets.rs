@@ -48,7 +48,12 @@ pub async fn run(home: Home, command: Command, out: Output) -> Result<()> {
                 let text = |field| scalar_text(&row[field]).into_owned();
                 [text("key"), short_time(&text("written_at")), text("written_by")]
             };
-            out.list(&rows.collect::<Vec<_>>(), ["KEY", "WRITTEN", "BY"], cells, "No secrets yet. Write one with `factline secret put KEY`.")
+            out.list(
+                &rows.collect::<Vec<_>>(),
+                ["KEY", "WRITTEN", "BY"],
+                cells,
+                "No secrets yet. Write one with `factline secret put KEY`.",
+            )
         }
     }
 }
@@ -57,7 +62,8 @@ fn read_value() -> Result<String> {
     if std::io::stdin().is_terminal() {
         return Ok(rpassword::prompt_password("Value: ")?);
     }
-    let text = std::io::read_to_string(std::io::stdin().take(MOST_READ)).context("the value must be UTF-8 text; encode it as base64")?;
+    let text = std::io::read_to_string(std::io::stdin().take(MOST_READ))
+        .context("the value must be UTF-8 text; encode it as base64")?;
     let text = text.trim_start_matches('\u{feff}');
     // `echo` ends a one-line value with a line break that is no part of it. A key file needs its own.
     let line = text.trim_end_matches(['\r', '\n']);

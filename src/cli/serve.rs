@@ -26,7 +26,10 @@ const LOCK_PATIENCE: Duration = Duration::from_secs(5);
 pub async fn init(home: Home, out: Output) -> Result<()> {
     let is_new = !home.facts().exists();
     if let Some(lock) = home.try_lock()? {
-        Host::open(home.clone(), lock, Settings::load(&home.settings())?, Mode::Command).await?.close(Duration::ZERO).await;
+        Host::open(home.clone(), lock, Settings::load(&home.settings())?, Mode::Command)
+            .await?
+            .close(Duration::ZERO)
+            .await;
     }
     let state = if is_new { "Created" } else { "Kept" };
     let text = format!("{state} the home {}. Start the host with `factline serve`.", home.path().display());
@@ -75,7 +78,9 @@ async fn take(home: &Home) -> Result<HomeLock> {
             Some(owner) if owner.is_host && began.elapsed() > Duration::from_millis(200) => {
                 bail!("a host is already running on {path} (process {}); stop it, or pass another --home", owner.pid)
             }
-            _ if began.elapsed() > LOCK_PATIENCE => bail!("another process is already using {path}; let it end, or pass another --home"),
+            _ if began.elapsed() > LOCK_PATIENCE => {
+                bail!("another process is already using {path}; let it end, or pass another --home")
+            }
             _ => tokio::time::sleep(Duration::from_millis(20)).await,
         }
     }
@@ -102,7 +107,9 @@ pub fn on_stop_signal() -> Result<CancellationToken> {
 fn welcome(host: &Host, gateway: &str) -> String {
     let file = |name| format!("'{}'", host.home.secret(name).display().to_string().replace('\'', r"'\''"));
     let try_it = match host.engine.catalog().serving("hello", "POST").next() {
-        Some(_) => format!(r#"curl -H "Authorization: Bearer $(cat {})" -d name=Ada {gateway}/in/hello"#, file("ingest.token")),
+        Some(_) => {
+            format!(r#"curl -H "Authorization: Bearer $(cat {})" -d name=Ada {gateway}/in/hello"#, file("ingest.token"))
+        }
         None => format!("curl {gateway}/healthz"),
     };
     let (home, credential) = (host.home.path().display(), file("edge.credential"));

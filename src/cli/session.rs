@@ -81,7 +81,8 @@ impl Session {
             && let Some(lock) = self.home.try_lock()?
         {
             Contact::forget(&self.home);
-            let host = Host::open(self.home.clone(), lock, Settings::load(&self.home.settings())?, Mode::Command).await?;
+            let host =
+                Host::open(self.home.clone(), lock, Settings::load(&self.home.settings())?, Mode::Command).await?;
             *own = Some((host.clone(), Control::listen(&host).await?));
         }
         Ok(own.as_ref().map(|(host, _)| host.clone()))

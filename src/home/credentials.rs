@@ -35,9 +35,12 @@ impl Credentials {
         let basic = |role, user: &str| {
             let file = format!("{user}.credential");
             let whole = read_or_create(home, &file, || format!("{user}:{}", random_token()))?;
-            let (user, password) = whole.split_once(':').filter(|(user, password)| {
-                !user.is_empty() && !password.is_empty() && !whole.contains(char::is_control)
-            }).with_context(|| format!("secrets/{file} must hold `user:password`; delete it to get a new one"))?;
+            let (user, password) = whole
+                .split_once(':')
+                .filter(|(user, password)| {
+                    !user.is_empty() && !password.is_empty() && !whole.contains(char::is_control)
+                })
+                .with_context(|| format!("secrets/{file} must hold `user:password`; delete it to get a new one"))?;
             anyhow::Ok(Credential { role, user: user.into(), password: password.to_owned() })
         };
         let key = read_or_create(home, "host.key", || hex::encode(rand::random::<[u8; 32]>()))?;

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail};
 use factline_engine::Engine;
 use factline_store::Log;
 
-pub use credentials::{Credential, Credentials, Role, random_token, same_secret};
+pub use credentials::{Credentials, Role, random_token, same_secret};
 
 #[derive(Debug, Clone)]
 pub struct Home(PathBuf);
@@ -118,10 +118,13 @@ pub fn read_text(path: &Path, limit: usize) -> Result<String, String> {
     let mut bytes = Vec::new();
     let mut read = || io::Read::read_to_end(&mut io::Read::take(File::open(path)?, limit as u64 + 1), &mut bytes);
     if read().map_err(|error| format!("cannot be read: {error}"))? > limit {
-        return Err(format!("it is larger than the limit of {limit} bytes; split it, or raise the limit under `[limits]`"));
+        return Err(format!(
+            "it is larger than the limit of {limit} bytes; split it, or raise the limit under `[limits]`"
+        ));
     }
     String::from_utf8(bytes).map_err(|error| {
-        let line = 1 + error.as_bytes()[..error.utf8_error().valid_up_to()].iter().filter(|&&byte| byte == b'\n').count();
+        let line =
+            1 + error.as_bytes()[..error.utf8_error().valid_up_to()].iter().filter(|&&byte| byte == b'\n').count();
         format!("line {line} is not UTF-8 text; save the file as UTF-8")
     })
 }

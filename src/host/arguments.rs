@@ -33,7 +33,9 @@ fn decode_text(value: &mut Value, schemas: Vec<&Value>, root: &Value, depth: usi
     let forms = forms(schemas, root);
     if let Value::String(text) = value {
         let accepts = |kind: &str| {
-            forms.iter().any(|form| form["type"] == kind || form["type"].as_array().is_some_and(|all| all.contains(&kind.into())))
+            forms.iter().any(|form| {
+                form["type"] == kind || form["type"].as_array().is_some_and(|all| all.contains(&kind.into()))
+            })
         };
         let fits = |decoded: &Value| match decoded {
             Value::Object(_) => accepts("object"),
@@ -50,7 +52,8 @@ fn decode_text(value: &mut Value, schemas: Vec<&Value>, root: &Value, depth: usi
     let depth = depth.saturating_sub(1);
     match value {
         Value::Object(fields) => fields.iter_mut().for_each(|(key, field)| {
-            let schemas = forms.iter().filter_map(|form| form["properties"].get(key).or(form.get("additionalProperties")));
+            let schemas =
+                forms.iter().filter_map(|form| form["properties"].get(key).or(form.get("additionalProperties")));
             decode_text(field, schemas.collect(), root, depth);
         }),
         Value::Array(items) => items.iter_mut().for_each(|item| {

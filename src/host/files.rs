@@ -36,7 +36,8 @@ struct Change {
 impl Host {
     pub async fn load_files(self: &Arc<Self>) -> Result<(), Error> {
         let mut rejections = self.files.lock().await;
-        let installed: Vec<Arc<Deployment>> = self.engine.catalog().all().filter(|one| one.file.is_some()).cloned().collect();
+        let installed: Vec<Arc<Deployment>> =
+            self.engine.catalog().all().filter(|one| one.file.is_some()).cloned().collect();
         let (mut files, mut changes) = self.compare(&installed).await?;
         let is_vacant = |file: &String| files.get(file).is_none_or(|text| text.as_ref().is_ok_and(String::is_empty));
         if self.mode == Mode::Host && installed.iter().flat_map(|one| &one.file).any(is_vacant) {
@@ -49,7 +50,8 @@ impl Host {
         let changed: HashMap<_, _> = changes.iter().map(|change| (&change.file, change)).collect();
         let arriving: HashSet<_> = changes.iter().filter_map(|change| change.name.as_ref()).collect();
         for (one, file) in installed.iter().filter_map(|one| Some((one, one.file.as_ref()?))) {
-            let holds_another = changed.get(file).is_some_and(|change| change.is_valid && change.name.as_ref() != Some(&one.name));
+            let holds_another =
+                changed.get(file).is_some_and(|change| change.is_valid && change.name.as_ref() != Some(&one.name));
             if files.contains_key(file) && !holds_another {
                 continue;
             }
@@ -64,7 +66,8 @@ impl Host {
         // Those that reply go first, since a playbook that only listens on a tool's route needs one.
         // Of two files with one name, the first in order wins.
         let mut names = HashSet::new();
-        let (first, rest): (Vec<_>, Vec<_>) = changes.into_iter().partition(|change| names.insert(change.name.clone()) && change.answers);
+        let (first, rest): (Vec<_>, Vec<_>) =
+            changes.into_iter().partition(|change| names.insert(change.name.clone()) && change.answers);
         let mut still_rejected = Rejections::new();
         for wave in [first, rest] {
             let mut results = stream::iter(wave).map(|change| self.apply(change, &moved)).buffered(DEPLOYS_AT_ONCE);
@@ -76,7 +79,10 @@ impl Host {
                 still_rejected.insert(file, errors);
             }
         }
-        rejections.keys().filter(|file| !still_rejected.contains_key(*file)).for_each(|file| self.engine.forget_rejection(file));
+        rejections
+            .keys()
+            .filter(|file| !still_rejected.contains_key(*file))
+            .for_each(|file| self.engine.forget_rejection(file));
         *rejections = still_rejected;
         Ok(())
     }
@@ -87,8 +93,11 @@ impl Host {
         let work = move || -> std::io::Result<_> {
             let (limits, mut files) = (host.settings().limits, Files::new());
             list(&host.home.playbooks(), "", limits.playbook_bytes, &mut files)?;
-            let texts: HashMap<_, _> = installed.iter().filter_map(|one| Some((one.file.as_ref()?, &one.yaml))).collect();
-            let differs = |(file, text): &(&String, &Result<String, String>)| text.as_ref().ok().is_none_or(|text| texts.get(file) != Some(&text));
+            let texts: HashMap<_, _> =
+                installed.iter().filter_map(|one| Some((one.file.as_ref()?, &one.yaml))).collect();
+            let differs = |(file, text): &(&String, &Result<String, String>)| {
+                text.as_ref().ok().is_none_or(|text| texts.get(file) != Some(&text))
+            };
             let change = |(file, text): (&String, &Result<String, String>)| {
                 let checked = text.as_ref().ok().map(|text| check(text, host.engine.verbs(), &limits));
                 let (name, playbook) = checked.map(|checked| (checked.name, checked.playbook)).unwrap_or_default();
@@ -104,7 +113,11 @@ impl Host {
     }
 
     /// The file and its errors, if it is rejected.
-    async fn apply(&self, change: Change, moved: &HashMap<Name, String>) -> Result<Option<(String, Vec<Problem>)>, Error> {
+    async fn apply(
+        &self,
+        change: Change,
+        moved: &HashMap<Name, String>,
+    ) -> Result<Option<(String, Vec<Problem>)>, Error> {
         let Change { file, text, name, .. } = change;
         let mut deploy = Deploy::new(text.clone().unwrap_or_default(), origin(&file));
         (deploy.file, deploy.moved_from) = (Some(file.clone()), name.and_then(|name| moved.get(&name).cloned()));
@@ -113,7 +126,12 @@ impl Host {
             Err(cause) => Err(self.engine.reject_file(deploy, Problem::new("playbook", cause)).await?),
         };
         if let Ok(deployed) = &result {
-            tracing::info!("deployed {}/{} version {} from playbooks/{file}", deployed.namespace, deployed.name, deployed.version);
+            tracing::info!(
+                "deployed {}/{} version {} from playbooks/{file}",
+                deployed.namespace,
+                deployed.name,
+                deployed.version
+            );
             deployed.warnings.iter().for_each(|warning| tracing::warn!("playbooks/{file}: {warning}"));
         }
         Ok(result.err().map(|rejected| (file, rejected.errors)))
@@ -122,7 +140,8 @@ impl Host {
 
 /// The file system does not say who saved a file, so the actor is the user that the host runs as.
 fn origin(file: &str) -> Origin {
-    Origin::new(Source::File, crate::cli::os_actor()).in_namespace(file.split_once('/').map_or("local", |(folder, _)| folder))
+    Origin::new(Source::File, crate::cli::os_actor())
+        .in_namespace(file.split_once('/').map_or("local", |(folder, _)| folder))
 }
 
 fn list(folder: &Path, prefix: &str, limit: usize, files: &mut Files) -> std::io::Result<()> {
@@ -130,7 +149,8 @@ fn list(folder: &Path, prefix: &str, limit: usize, files: &mut Files) -> std::io
         let path = entry?.path();
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let (file, depth) = (format!("{prefix}{name}"), prefix.matches('/').count());
-        let is_yaml = path.extension().is_some_and(|end| end.eq_ignore_ascii_case("yaml") || end.eq_ignore_ascii_case("yml"));
+        let is_yaml =
+            path.extension().is_some_and(|end| end.eq_ignore_ascii_case("yaml") || end.eq_ignore_ascii_case("yml"));
         if name.starts_with(['.', '#', '~']) {
             continue;
         } else if path.is_dir() && depth < 2 {

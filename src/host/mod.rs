@@ -38,9 +38,12 @@ impl Host {
         home.furnish(&lock)?;
         let credentials = Credentials::load(&home)?;
         let resources = Resources::new(home.path(), settings.for_verbs());
-        let (verbs, secrets, workspace) = (factline_verbs::registry(&resources), credentials.secrets(), home.workspace().into());
-        let engine = Engine::open(&home.facts(), Options { mode, verbs, secrets, policy: settings.policy(), workspace }).await?;
-        let audit = Audit::open(engine.bus().clone(), &home.audit()).with_context(|| format!("cannot open {}", home.audit().display()));
+        let (verbs, secrets, workspace) =
+            (factline_verbs::registry(&resources), credentials.secrets(), home.workspace().into());
+        let engine =
+            Engine::open(&home.facts(), Options { mode, verbs, secrets, policy: settings.policy(), workspace }).await?;
+        let audit = Audit::open(engine.bus().clone(), &home.audit())
+            .with_context(|| format!("cannot open {}", home.audit().display()));
         let audit = Arc::new(audit?);
         tokio::spawn(audit.clone().follow());
         let (settings, files) = (RwLock::new(Arc::new(settings)), Default::default());

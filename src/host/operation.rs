@@ -37,7 +37,10 @@ impl Operation {
 impl Host {
     pub async fn perform(self: &Arc<Self>, operation: Operation, by: Origin) -> Result<Value, Error> {
         let engine = &self.engine;
-        if let Operation::Call { arguments: body, .. } | Operation::Emit { data: body, .. } | Operation::Run { input: body, .. } = &operation {
+        if let Operation::Call { arguments: body, .. }
+        | Operation::Emit { data: body, .. }
+        | Operation::Run { input: body, .. } = &operation
+        {
             self.check_size(body)?;
         }
         Ok(match operation {
@@ -50,13 +53,17 @@ impl Host {
                 (deploy.run_on_load, deploy.base_version) = (run, base_version);
                 deploy_result(engine.deploy(deploy).await?)
             }
-            Operation::Rollback { name, namespace, version } => deploy_result(engine.rollback(&name, namespace.as_deref(), version, by).await?),
+            Operation::Rollback { name, namespace, version } => {
+                deploy_result(engine.rollback(&name, namespace.as_deref(), version, by).await?)
+            }
             Operation::Remove { name, namespace } => led_by("removed", true, engine.remove(name, namespace, by).await?),
             Operation::Call { tool, arguments } => json!(self.call_tool(&tool, arguments, by).await),
             Operation::Emit { kind, data } => json!(engine.emit(kind, data, by).await?),
             Operation::Run { file, input } => json!({"run": engine.run_file(file, input, by).await?.run}),
             Operation::AwaitEnd { run } => json!(engine.outcome(run).await?),
-            Operation::Cancel { run } => engine.cancel(run, by).await.map(|()| json!({"run": run, "status": "cancelled"}))?,
+            Operation::Cancel { run } => {
+                engine.cancel(run, by).await.map(|()| json!({"run": run, "status": "cancelled"}))?
+            }
             Operation::Resume { run } => engine.resume(run, by).await.map(|()| json!({"run": run, "resumed": true}))?,
             Operation::Decide { run, verdict } => {
                 let approved = verdict.approved;
@@ -64,13 +71,16 @@ impl Host {
             }
             Operation::PutSecret { key, value } => {
                 let is_masked = value.len() >= factline_engine::Masker::SHORTEST;
-                let mut result = json!({"written": true, "key": key, "digest": engine.put_secret(key, value, by).await?});
+                let mut result =
+                    json!({"written": true, "key": key, "digest": engine.put_secret(key, value, by).await?});
                 if !is_masked {
                     result["warning"] = "the value is too short to mask, so it can show in outputs and errors".into();
                 }
                 result
             }
-            Operation::RemoveSecret { key } => engine.remove_secret(key.clone(), by).await.map(|()| json!({"removed": true, "key": key}))?,
+            Operation::RemoveSecret { key } => {
+                engine.remove_secret(key.clone(), by).await.map(|()| json!({"removed": true, "key": key}))?
+            }
         })
     }
 
@@ -78,7 +88,9 @@ impl Host {
     pub fn check_size(&self, body: &Value) -> Result<(), Error> {
         let Limits { body_bytes, nesting: depth, .. } = self.settings().limits;
         if weight(body) > body_bytes {
-            return Err(Error::Refused(format!("the JSON is larger than the limit of {body_bytes} bytes (`limits.body_bytes`)")));
+            return Err(Error::Refused(format!(
+                "the JSON is larger than the limit of {body_bytes} bytes (`limits.body_bytes`)"
+            )));
         }
         if nesting(body) > depth {
             return Err(Error::Refused(format!("the JSON is nested more than {depth} levels deep (`limits.nesting`)")));

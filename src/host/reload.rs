@@ -47,7 +47,8 @@ impl Reloader {
         loop {
             let mut is_stale = timeout(POLL, self.changed.notified()).await.is_ok();
             let began = Instant::now();
-            while is_stale && began.elapsed() < LONGEST_DELAY && timeout(QUIET, self.changed.notified()).await.is_ok() {}
+            while is_stale && began.elapsed() < LONGEST_DELAY && timeout(QUIET, self.changed.notified()).await.is_ok() {
+            }
             // New settings can make a rejected playbook acceptable.
             is_stale |= self.look_at_settings().await;
             is_stale |= self.watch_playbooks().unwrap_or(false);
@@ -90,7 +91,9 @@ impl Reloader {
         let mut error = error.to_string();
         self.host.engine.secrets().masker().mask_text(&mut error);
         tracing::warn!("{error}; the last good settings stay in force");
-        Draft::new(kinds::CONFIG_REJECTED, by_file(), &json!({"error": error})).into_iter().for_each(|draft| self.host.engine.note(draft));
+        Draft::new(kinds::CONFIG_REJECTED, by_file(), &json!({"error": error}))
+            .into_iter()
+            .for_each(|draft| self.host.engine.note(draft));
         false
     }
 
@@ -98,10 +101,21 @@ impl Reloader {
         let (host, settings) = (&self.host, Arc::new(Settings::parse(&text.map_err(anyhow::Error::msg)?)?));
         let before = host.settings();
         let is_new = |name: &str| before.mcp.tools.iter().all(|known| known.name != name);
-        if let Some(taken) = settings.mcp.tools.iter().filter(|tool| is_new(&tool.name)).find_map(|tool| host.engine.catalog().tool(&tool.name)) {
-            bail!("application.toml: mcp.tools: playbook {} already publishes a tool of that name; rename one", taken.name);
+        if let Some(taken) = settings
+            .mcp
+            .tools
+            .iter()
+            .filter(|tool| is_new(&tool.name))
+            .find_map(|tool| host.engine.catalog().tool(&tool.name))
+        {
+            bail!(
+                "application.toml: mcp.tools: playbook {} already publishes a tool of that name; rename one",
+                taken.name
+            );
         }
-        if before.gateway.listen != settings.gateway.listen || before.written.get("edge") != settings.written.get("edge") {
+        if before.gateway.listen != settings.gateway.listen
+            || before.written.get("edge") != settings.written.get("edge")
+        {
             tracing::warn!("changes to `gateway.listen` and `[edge]` take effect at the next start");
         }
         host.engine.set_policy(settings.policy());
@@ -118,7 +132,9 @@ impl Host {
         let digest = |value: &toml::Value| self.engine.secrets().digest(value.to_string().as_bytes());
         let mut now = BTreeMap::new();
         for (section, keys) in &settings.written {
-            now.extend(keys.as_table().into_iter().flatten().map(|(key, value)| (format!("{section}.{key}"), digest(value))));
+            now.extend(
+                keys.as_table().into_iter().flatten().map(|(key, value)| (format!("{section}.{key}"), digest(value))),
+            );
         }
         let before = factline_engine::mark(self.engine.log(), SETTINGS_MARK)?;
         let before: Option<BTreeMap<String, String>> = before.and_then(|mark| serde_json::from_str(&mark).ok());

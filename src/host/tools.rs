@@ -30,7 +30,11 @@ impl ToolInfo {
 
     fn of_playbook(deployment: &Deployment) -> Option<Self> {
         let (playbook, tool) = (&deployment.playbook, deployment.playbook.tool.as_ref()?);
-        Some(Self::new(&playbook.name, tool.description.as_ref().or(playbook.description.as_ref()), tool.input_schema.as_ref()))
+        Some(Self::new(
+            &playbook.name,
+            tool.description.as_ref().or(playbook.description.as_ref()),
+            tool.input_schema.as_ref(),
+        ))
     }
 }
 
@@ -71,7 +75,9 @@ impl Host {
         let (settings, published) = (self.settings(), self.engine.catalog().tool(name));
         let (route, schema) = match (settings.mcp.tools.iter().find(|entry| entry.name == name), &published) {
             (Some(entry), _) => (entry.route(), entry.input_schema.as_ref().zip(entry.validator.as_ref())),
-            (None, Some(one)) => (name, one.playbook.tool.as_ref().and_then(|tool| tool.input_schema.as_ref()).zip(one.validator())),
+            (None, Some(one)) => {
+                (name, one.playbook.tool.as_ref().and_then(|tool| tool.input_schema.as_ref()).zip(one.validator()))
+            }
             (None, None) => {
                 let near = suggestion(name, self.tools().into_iter().map(|tool| tool.name));
                 return ToolResult::error(format!("there is no tool {name:?}{near}"));
@@ -88,12 +94,12 @@ impl Host {
                 let result = ToolResult::of(reply.body);
                 ToolResult { text: verbatim.unwrap_or(result.text), is_error: reply.status >= 400, ..result }
             }
-            Ok(Response::NoPlaybook) => {
-                ToolResult::error(format!("no playbook answers tool {name}; deploy one that triggers on route `{route}` with method MCP"))
-            }
-            Ok(Response::Accepted { .. }) => {
-                ToolResult::error(format!("no playbook on route `{route}` took these arguments; see their `filter` and `if`"))
-            }
+            Ok(Response::NoPlaybook) => ToolResult::error(format!(
+                "no playbook answers tool {name}; deploy one that triggers on route `{route}` with method MCP"
+            )),
+            Ok(Response::Accepted { .. }) => ToolResult::error(format!(
+                "no playbook on route `{route}` took these arguments; see their `filter` and `if`"
+            )),
             Ok(Response::Failed(outcome)) => ToolResult::error(outcome),
             Ok(Response::TimedOut { runs, ended, .. }) => ToolResult::error(self.timeout_text(&runs, ended)),
             Ok(Response::Overloaded) => ToolResult::error("the host is overloaded and did nothing; try again shortly"),
@@ -115,7 +121,8 @@ impl Host {
     }
 
     pub fn timeout_text(&self, runs: &[uuid::Uuid], ended: bool) -> String {
-        let (limit, runs) = (self.settings().mcp.reply_timeout_ms, runs.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "));
+        let (limit, runs) =
+            (self.settings().mcp.reply_timeout_ms, runs.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "));
         let state = if ended { "ended without replying" } else { "is still going, and its effects will still happen" };
         format!("no reply from any playbook within {limit} ms; run {runs} {state}")
     }

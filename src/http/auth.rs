@@ -38,7 +38,10 @@ pub fn identify(host: &Host, request: &Parts) -> Result<Option<Identity>, Refusa
         return Ok(None);
     }
     let pair = offered(request, "Basic").and_then(|encoded| String::from_utf8(STANDARD.decode(encoded).ok()?).ok());
-    let credential = pair.as_ref().and_then(|pair| pair.trim_end().split_once(':')).and_then(|(user, password)| host.credentials.sign_in(user, password));
+    let credential = pair
+        .as_ref()
+        .and_then(|pair| pair.trim_end().split_once(':'))
+        .and_then(|(user, password)| host.credentials.sign_in(user, password));
     let credential = credential.ok_or_else(|| Refusal::needs_basic("the credential is wrong"))?;
     Ok(Some(Identity { user: credential.user.clone(), role: credential.role }))
 }
@@ -50,8 +53,10 @@ pub fn require_ingest(host: &Host, request: &Parts) -> Result<Arc<str>, Refusal>
         Some(_) => "wrong",
         None => "missing",
     };
-    let error = format!("the ingest token is {fault}; send `Authorization: Bearer` with the content of secrets/ingest.token");
-    Err(Refusal::new(StatusCode::UNAUTHORIZED, error).with_header(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")))
+    let error =
+        format!("the ingest token is {fault}; send `Authorization: Bearer` with the content of secrets/ingest.token");
+    Err(Refusal::new(StatusCode::UNAUTHORIZED, error)
+        .with_header(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")))
 }
 
 /// Keeps web pages out: one from elsewhere has a foreign Origin, and one that rebinds its name to
@@ -60,12 +65,18 @@ pub fn check_origin(request: &Parts) -> Result<(), Refusal> {
     let text = |name| request.headers.get(name).map(|value: &HeaderValue| value.to_str().unwrap_or_default());
     let host = text(header::HOST).unwrap_or_default();
     let is_loopback = |name: &str| {
-        name.eq_ignore_ascii_case("localhost") || name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
+        name.eq_ignore_ascii_case("localhost")
+            || name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
     };
     if !host.parse::<Authority>().is_ok_and(|authority| is_loopback(authority.host())) {
-        return Err(Refusal::new(StatusCode::FORBIDDEN, "the Host header names another server; use 127.0.0.1 or localhost"));
+        return Err(Refusal::new(
+            StatusCode::FORBIDDEN,
+            "the Host header names another server; use 127.0.0.1 or localhost",
+        ));
     }
-    if text(header::ORIGIN).is_some_and(|origin| !origin.strip_prefix("http://").is_some_and(|from| from.eq_ignore_ascii_case(host))) {
+    if text(header::ORIGIN)
+        .is_some_and(|origin| !origin.strip_prefix("http://").is_some_and(|from| from.eq_ignore_ascii_case(host)))
+    {
         return Err(Refusal::new(StatusCode::FORBIDDEN, "requests from another Origin are refused"));
     }
     Ok(())

@@ -22,7 +22,10 @@ const CREDENTIAL_WORDS: [&str; 9] =
 
 pub async fn read_body(headers: &HeaderMap, body: Body, limit: usize) -> Result<Bytes, Refusal> {
     let too_large = || {
-        Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is larger than the limit of {limit} bytes (`limits.body_bytes`)"))
+        Refusal::new(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            format!("the body is larger than the limit of {limit} bytes (`limits.body_bytes`)"),
+        )
     };
     let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
     if announced > limit && (announced - limit > MOST_DISCARDED || headers.contains_key(header::EXPECT)) {
@@ -55,7 +58,10 @@ pub fn as_text<'b>(headers: &HeaderMap, body: &'b [u8]) -> Result<&'b str, Refus
         return Err(unsupported("multipart bodies are not read; send JSON, a URL-encoded form or text"));
     }
     str::from_utf8(body).map_err(|error| {
-        Refusal::new(StatusCode::BAD_REQUEST, format!("the body is not UTF-8 text at byte {}; send it as UTF-8", error.valid_up_to()))
+        Refusal::new(
+            StatusCode::BAD_REQUEST,
+            format!("the body is not UTF-8 text at byte {}; send it as UTF-8", error.valid_up_to()),
+        )
     })
 }
 
@@ -94,7 +100,14 @@ pub fn parse_form(text: &str) -> Result<Value, String> {
 
 pub fn recorded_headers(headers: &HeaderMap) -> Value {
     let kept = headers.keys().filter(|name| !CREDENTIAL_WORDS.iter().any(|word| name.as_str().contains(word)));
-    let joined = |name| headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes())).collect::<Vec<_>>().join(", ");
+    let joined = |name| {
+        headers
+            .get_all(name)
+            .iter()
+            .map(|value| String::from_utf8_lossy(value.as_bytes()))
+            .collect::<Vec<_>>()
+            .join(", ")
+    };
     kept.map(|name| (name.as_str(), joined(name))).collect()
 }
 

@@ -16,9 +16,14 @@ use super::{Refusal, auth, body, read_body};
 use crate::host::Host;
 
 /// Any other could pass for a tool call, whose method is `MCP`.
-const METHODS: [Method; 7] = [Method::GET, Method::HEAD, Method::POST, Method::PUT, Method::PATCH, Method::DELETE, Method::OPTIONS];
+const METHODS: [Method; 7] =
+    [Method::GET, Method::HEAD, Method::POST, Method::PUT, Method::PATCH, Method::DELETE, Method::OPTIONS];
 
-pub async fn receive(State(host): State<Arc<Host>>, Path(route): Path<String>, request: HttpRequest) -> Result<HttpResponse, Refusal> {
+pub async fn receive(
+    State(host): State<Arc<Host>>,
+    Path(route): Path<String>,
+    request: HttpRequest,
+) -> Result<HttpResponse, Refusal> {
     let ((request, content), settings) = (request.into_parts(), host.settings());
     let actor = auth::require_ingest(&host, &request)?;
     if !METHODS.contains(&request.method) {
@@ -31,23 +36,30 @@ pub async fn receive(State(host): State<Arc<Host>>, Path(route): Path<String>, r
     let query = body::parse_form(request.uri.query().unwrap_or_default());
     let query = query.map_err(|cause| Refusal::new(StatusCode::BAD_REQUEST, format!("the query: {cause}")))?;
 
-    let (origin, method, headers) = (Origin::new(Source::Http, actor), request.method.to_string(), body::recorded_headers(&request.headers));
-    let received = Request { origin, route: route.clone(), method, body, query, headers, timeout: settings.reply_timeout() };
+    let (origin, method, headers) =
+        (Origin::new(Source::Http, actor), request.method.to_string(), body::recorded_headers(&request.headers));
+    let received =
+        Request { origin, route: route.clone(), method, body, query, headers, timeout: settings.reply_timeout() };
     match host.engine.request(received).await? {
         Response::Replied { correlation_id, reply, verbatim } => Ok(answer(reply, verbatim, correlation_id)),
         Response::Accepted { correlation_id, runs } => {
             Ok((StatusCode::ACCEPTED, Json(json!({"correlation_id": correlation_id, "runs": runs}))).into_response())
         }
         Response::NoPlaybook => {
-            let error = format!("no playbook takes {} on route {route:?}; `factline playbooks` lists them", request.method);
+            let error =
+                format!("no playbook takes {} on route {route:?}; `factline playbooks` lists them", request.method);
             Err(Refusal::new(StatusCode::NOT_FOUND, error))
         }
-        Response::Failed(outcome) => Err(Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, &outcome).with_field("run", json!(outcome.run))),
+        Response::Failed(outcome) => {
+            Err(Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, &outcome).with_field("run", json!(outcome.run)))
+        }
         Response::TimedOut { correlation_id, runs, ended } => {
             let refusal = Refusal::new(StatusCode::GATEWAY_TIMEOUT, host.timeout_text(&runs, ended));
             Err(refusal.with_field("correlation_id", json!(correlation_id)).with_field("runs", json!(runs)))
         }
-        Response::Overloaded => Err(Refusal::unavailable("the queue is full (`limits.queue`); nothing was recorded, so try again")),
+        Response::Overloaded => {
+            Err(Refusal::unavailable("the queue is full (`limits.queue`); nothing was recorded, so try again"))
+        }
     }
 }
 
@@ -67,16 +79,27 @@ fn answer(reply: Reply, verbatim: Option<String>, correlation_id: Uuid) -> HttpR
     }
     if headers.contains_key(header::CONTENT_TYPE) {
         // A playbook may answer with a page, which must not act as our own origin.
-        headers.append(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static("sandbox allow-scripts allow-forms allow-popups"));
+        headers.append(
+            header::CONTENT_SECURITY_POLICY,
+            HeaderValue::from_static("sandbox allow-scripts allow-forms allow-popups"),
+        );
     } else {
         headers.extend(content_type.map(|content_type| (header::CONTENT_TYPE, HeaderValue::from_static(content_type))));
     }
     headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
-    headers.extend(HeaderValue::try_from(correlation_id.to_string()).ok().map(|id| (HeaderName::from_static("x-correlation-id"), id)));
+    headers.extend(
+        HeaderValue::try_from(correlation_id.to_string())
+            .ok()
+            .map(|id| (HeaderName::from_static("x-correlation-id"), id)),
+    );
     response
 }
 
-pub async fn reply(State(host): State<Arc<Host>>, Path(id): Path<String>, request: HttpRequest) -> Result<Json<Value>, Refusal> {
+pub async fn reply(
+    State(host): State<Arc<Host>>,
+    Path(id): Path<String>,
+    request: HttpRequest,
+) -> Result<Json<Value>, Refusal> {
     let ((request, content), limits) = (request.into_parts(), host.settings().limits);
     let actor = auth::require_ingest(&host, &request)?;
     let content = read_body(&request.headers, content, limits.body_bytes).await?;
@@ -86,6 +109,7 @@ pub async fn reply(State(host): State<Arc<Host>>, Path(id): Path<String>, reques
     let body = factline_store::parse_json(text, limits.nesting).unwrap_or_else(|_| text.into());
     let content_type = request.headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
     let headers = content_type.map(|value| (header::CONTENT_TYPE.to_string(), value.to_owned())).into_iter().collect();
-    let delivered = host.engine.reply(id, Reply { status: 200, headers, body }, text.to_owned(), Origin::new(Source::Http, actor));
+    let delivered =
+        host.engine.reply(id, Reply { status: 200, headers, body }, text.to_owned(), Origin::new(Source::Http, actor));
     Ok(Json(json!({"delivered": delivered.await?})))
 }

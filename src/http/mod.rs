@@ -28,7 +28,9 @@ pub fn router(host: &Arc<Host>) -> Router {
         .route("/in/{route}", any(ingest::receive))
         .route("/in/{route}/", any(ingest::receive))
         .merge(crate::mcp::router(host))
-        .fallback(async || Refusal::new(StatusCode::NOT_FOUND, "nothing is here; playbooks answer at /in/{route}, and MCP at /mcp"))
+        .fallback(async || {
+            Refusal::new(StatusCode::NOT_FOUND, "nothing is here; playbooks answer at /in/{route}, and MCP at /mcp")
+        })
         .with_state(host.clone())
 }
 

@@ -25,7 +25,9 @@ pub struct Peer {
 
 pub async fn bind(address: SocketAddr, setting: &str) -> Result<TcpListener> {
     let listener = TcpListener::bind(address).await;
-    listener.with_context(|| format!("cannot listen on {address}; stop what uses it, or change `{setting}` in application.toml"))
+    listener.with_context(|| {
+        format!("cannot listen on {address}; stop what uses it, or change `{setting}` in application.toml")
+    })
 }
 
 /// Returns after `stop`, once the requests under way are answered.

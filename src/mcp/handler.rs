@@ -25,7 +25,11 @@ impl ServerHandler for Handler {
             .with_server_info(Implementation::new("factline", env!("CARGO_PKG_VERSION")))
     }
 
-    async fn list_tools(&self, _: Option<PaginatedRequestParams>, _: RequestContext<RoleServer>) -> Result<ListToolsResult, ErrorData> {
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
         let tools = self.0.tools().into_iter().map(published).collect();
         // Any deploy can change the list, and it depends on who asks.
         Ok(ListToolsResult::with_all_items(tools).with_ttl_ms(0).with_cache_scope(CacheScope::Private))
@@ -35,7 +39,11 @@ impl ServerHandler for Handler {
         self.0.tool(name).map(published)
     }
 
-    async fn call_tool(&self, call: CallToolRequestParams, context: RequestContext<RoleServer>) -> Result<CallToolResponse, ErrorData> {
+    async fn call_tool(
+        &self,
+        call: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
         let actor = match identity(&context) {
             Some(identity) => identity.user.clone(),
             None if self.0.settings().mcp.anonymous == Anonymous::Call => "anonymous".into(),

@@ -20,8 +20,18 @@ use handler::Handler;
 
 /// No published tool may have one of these names, whether or not the meta-tools are on.
 pub const RESERVED_TOOLS: [&str; 12] = [
-    "deploy-playbook", "list-playbooks", "get-playbook", "remove-playbook", "put-secret", "get-page",
-    "check-playbook", "run-playbook", "get-run", "query-facts", "rollback-playbook", "read-skill",
+    "deploy-playbook",
+    "list-playbooks",
+    "get-playbook",
+    "remove-playbook",
+    "put-secret",
+    "get-page",
+    "check-playbook",
+    "run-playbook",
+    "get-run",
+    "query-facts",
+    "rollback-playbook",
+    "read-skill",
 ];
 
 type Service = StreamableHttpService<Handler, NeverSessionManager>;
@@ -47,7 +57,9 @@ async fn serve(host: Arc<Host>, service: Arc<Service>, request: Request) -> Resu
     check_origin(&request)?;
     match identify(&host, &request)? {
         Some(identity) => drop(request.extensions.insert(identity)),
-        None if settings.mcp.anonymous == Anonymous::None => return Err(Refusal::needs_basic("a credential is needed")),
+        None if settings.mcp.anonymous == Anonymous::None => {
+            return Err(Refusal::needs_basic("a credential is needed"));
+        }
         None => {}
     }
     let body = read_body(&request.headers, body, settings.limits.body_bytes).await?;

@@ -59,7 +59,13 @@ impl Engine {
     }
 
     /// Answers a waiting caller from outside. False if none waits, as when another reply came first.
-    pub async fn reply(&self, correlation_id: Uuid, mut reply: Reply, verbatim: String, origin: Origin) -> Result<bool, Error> {
+    pub async fn reply(
+        &self,
+        correlation_id: Uuid,
+        mut reply: Reply,
+        verbatim: String,
+        origin: Origin,
+    ) -> Result<bool, Error> {
         self.0.secrets.masker().mask(&mut reply.body);
         self.ask(move |scheduler| Ok(scheduler.reply(correlation_id, reply, verbatim, origin)?)).await
     }

@@ -99,7 +99,13 @@ pub(super) fn in_order(steps: &[Step]) -> Result<Vec<usize>, Vec<usize>> {
     if order.len() == steps.len() { Ok(order) } else { Err((0..steps.len()).filter(|&at| unmet[at] > 0).collect()) }
 }
 
-fn find_verb(written: &Value, name: Option<&str>, verbs: &Verbs, at: &str, problems: &mut Problems) -> Option<Arc<Declared>> {
+fn find_verb(
+    written: &Value,
+    name: Option<&str>,
+    verbs: &Verbs,
+    at: &str,
+    problems: &mut Problems,
+) -> Option<Arc<Declared>> {
     if written.as_object()?.get("run").is_none_or(Value::is_null) {
         problems.error(at, "missing key `run`; name a verb, as in `run: data.set`");
     }

@@ -31,7 +31,11 @@ pub enum Response {
         runs: Vec<Uuid>,
     },
     /// `verbatim` is the text of a reply that came from outside.
-    Replied { correlation_id: Uuid, reply: Reply, verbatim: Option<String> },
+    Replied {
+        correlation_id: Uuid,
+        reply: Reply,
+        verbatim: Option<String>,
+    },
     Failed(Outcome),
     /// `ended` says that every run is over, and none replied.
     TimedOut {

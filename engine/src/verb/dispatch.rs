@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{Answer, Call, Wait};
 use crate::run::{Path, Run};
-use crate::{Effect, Failure, FailureKind, Masker, Secrets, weight};
+use crate::{Effect, Failure, FailureKind, Masker, Secrets, Template, weight};
 
 pub(crate) struct Dispatch<F> {
     /// Of the arguments with each secret's key in place of its value, so a rotation does not change it.
@@ -28,6 +28,9 @@ pub(crate) fn prepare(
 ) -> Result<Dispatch<impl Future<Output = Result<Answer, Failure>> + Send + use<>>, Failure> {
     let step = &run.playbook.steps[path.step];
     let mut arguments = run.arguments(path, &|key| Ok(format!("${{secret.{key}}}")), &call.limits)?;
+    for name in step.verb.contract.comparisons {
+        refuse_operators_in_data(name, step.with.get(name), &arguments[name])?;
+    }
     let digest = call.secrets.digest(&serde_json::to_vec(&arguments).unwrap_or_default());
     if step.uses_secrets {
         arguments = run.arguments(path, &|key| call.secrets.get(key), &call.limits)?;
@@ -60,6 +63,17 @@ pub(crate) fn prepare(
             .pass(ended.unwrap_or_else(|_| Err(FailureKind::Internal.because("the verb crashed; please report this")))?)
     };
     Ok(Dispatch { digest, safe_to_repeat: prepared.safe_to_repeat, answer })
+}
+
+/// With `id: ${trigger.body.id}`, a caller who sends `{"id": {"gt": 0}}` must not match every row.
+fn refuse_operators_in_data(argument: &str, written: Option<&Template>, value: &Value) -> Result<(), Failure> {
+    let Some(Template::Map(fields)) = written else { return Ok(()) };
+    match fields.iter().find(|(key, field)| matches!(field, Template::Expression(_)) && value[key].is_object()) {
+        Some((key, _)) => {
+            Err(FailureKind::Arguments.because(format!("{argument}.{key}: expected a plain value, found a map")))
+        }
+        None => Ok(()),
+    }
 }
 
 struct Screen {

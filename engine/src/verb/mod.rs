@@ -73,6 +73,8 @@ pub struct Contract {
     pub code: &'static [(&'static str, &'static str)],
     /// Arguments in which values are percent-encoded.
     pub urls: &'static [&'static str],
+    /// Arguments that map names to values or to operators. Only the author may write an operator.
+    pub comparisons: &'static [&'static str],
     /// False for a verb that writes its arguments to the log.
     pub takes_secrets: bool,
     /// Answers the caller that started the run.
@@ -96,6 +98,7 @@ impl Contract {
             timeout,
             code: &[],
             urls: &[],
+            comparisons: &[],
             takes_secrets: true,
             replies: false,
             publishes: false,
