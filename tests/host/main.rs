@@ -1,0 +1,16 @@
+//! The real binary, used as people and programs use it. One module for each topic.
+
+mod audit;
+mod commands;
+mod crashes;
+mod gateway;
+mod lifecycle;
+mod limits;
+mod mcp;
+mod replies;
+mod runs;
+mod settings;
+mod support;
+mod validation;
+mod values;
+mod yaml;
