@@ -1,6 +1,6 @@
 //! `fact.emit`
 
-use factline_engine::{Answer, Call, Contract, Effect, Failure, Verb};
+use factline_engine::{Answer, Call, Contract, Effect, Failure, Findings, Template, Verb, check_app_type};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -39,5 +39,11 @@ impl Verb for Emit {
 
     async fn call(&self, input: EmitInput, _: Call) -> Result<Answer<Emitted>, Failure> {
         Ok(Answer::Emit { kind: input.kind, data: input.data.into() })
+    }
+
+    fn check(&self, with: &Template, findings: &mut Findings) {
+        if let Some(Template::Literal(Value::String(kind))) = with.get("type") {
+            findings.errors.extend(check_app_type(kind).err().map(|cause| format!("with.type: {cause}")));
+        }
     }
 }
