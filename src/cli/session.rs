@@ -31,9 +31,9 @@ impl Session {
         let session = Self { home, own: Mutex::default() };
         let result = work(&session).await;
         if let Some((host, control)) = session.own.into_inner() {
-            let answered = control.close();
+            // Other commands that were let in still need the engine.
+            control.close().await;
             host.close(GRACE).await;
-            answered.await;
         }
         result
     }
