@@ -37,6 +37,7 @@ impl Verb for Publish {
     type Output = Output;
     const CONTRACT: Contract = Contract {
         takes_secrets: false,
+        publishes: true,
         code: &[("template", "data")],
         ..Contract::new(
             "page.publish",

@@ -41,7 +41,7 @@ pub(crate) fn prepare(
         keeps_output: step.sensitive,
         limit: call.limits.output_bytes,
     };
-    if step.verb.contract.effect == Effect::None && !step.verb.contract.takes_secrets && !step.sensitive {
+    if !step.verb.contract.takes_secrets && !step.verb.contract.echoes {
         // These verbs show their arguments to people, in places that no later masking reaches.
         screen.mask(&mut arguments);
     }

@@ -34,12 +34,15 @@ pub struct Counted {
 impl Verb for Count {
     type Input = CountInput;
     type Output = Counted;
-    const CONTRACT: Contract = Contract::new(
-        "database.count",
-        Effect::Repeatable,
-        "Counts the rows of a table, or those that match `where`.",
-        "table: orders\nwhere:\n  customer: ${trigger.body.customer}",
-    );
+    const CONTRACT: Contract = Contract {
+        comparisons: &["where"],
+        ..Contract::new(
+            "database.count",
+            Effect::Repeatable,
+            "Counts the rows of a table, or those that match `where`.",
+            "table: orders\nwhere:\n  customer: ${trigger.body.customer}",
+        )
+    };
 
     async fn call(&self, input: CountInput, call: Call) -> Result<Answer<Counted>, Failure> {
         let CountInput { table, filter, database } = input;
@@ -92,12 +95,15 @@ pub struct Selected {
 impl Verb for Select {
     type Input = SelectInput;
     type Output = Selected;
-    const CONTRACT: Contract = Contract::new(
-        "database.select",
-        Effect::Repeatable,
-        "Reads rows of one table. For joins and sums, use `database.query`.",
-        "table: orders\nwhere:\n  customer: ${trigger.body.customer}\n  total: {gt: 100}\norder: total desc\nlimit: 10",
-    );
+    const CONTRACT: Contract = Contract {
+        comparisons: &["where"],
+        ..Contract::new(
+            "database.select",
+            Effect::Repeatable,
+            "Reads rows of one table. For joins and sums, use `database.query`.",
+            "table: orders\nwhere:\n  customer: ${trigger.body.customer}\n  total: {gt: 100}\norder: total desc\nlimit: 10",
+        )
+    };
 
     async fn call(&self, input: SelectInput, call: Call) -> Result<Answer<Selected>, Failure> {
         let SelectInput { table, columns, filter, order, limit, offset, database } = input;

@@ -137,7 +137,7 @@ pub struct UpdateInput {
     /// The columns to set, with their new values.
     values: Row,
     /// Which rows to change, as in `database.select`; `{}` means every row. Test a caller's value with
-    /// `{eq: VALUE}`, which takes neither a list nor operators.
+    /// `{eq: VALUE}`, which takes no list.
     #[serde(rename = "where")]
     filter: Filter,
     /// Columns of the affected rows to give back in `rows`, such as a generated `id`; `"*"` for all.
@@ -149,12 +149,15 @@ pub struct UpdateInput {
 impl Verb for Update {
     type Input = UpdateInput;
     type Output = Written;
-    const CONTRACT: Contract = Contract::new(
-        "database.update",
-        Effect::Unrepeatable,
-        "Sets columns of the rows that match `where`. It happens exactly once, even across a crash.",
-        "table: orders\nvalues:\n  status: shipped\nwhere:\n  id:\n    eq: ${trigger.body.id}",
-    );
+    const CONTRACT: Contract = Contract {
+        comparisons: &["where"],
+        ..Contract::new(
+            "database.update",
+            Effect::Unrepeatable,
+            "Sets columns of the rows that match `where`. It happens exactly once, even across a crash.",
+            "table: orders\nvalues:\n  status: shipped\nwhere:\n  id:\n    eq: ${trigger.body.id}",
+        )
+    };
 
     async fn call(&self, input: UpdateInput, call: Call) -> Result<Answer<Written>, Failure> {
         let returning = input.returning.unwrap_or_default().0;
@@ -180,7 +183,7 @@ pub struct DeleteInput {
     /// A registered table.
     table: String,
     /// Which rows to delete, as in `database.select`; `{}` means every row. Test a caller's value with
-    /// `{eq: VALUE}`, which takes neither a list nor operators.
+    /// `{eq: VALUE}`, which takes no list.
     #[serde(rename = "where")]
     filter: Filter,
     /// Columns of the affected rows to give back in `rows`, such as a generated `id`; `"*"` for all.
@@ -192,12 +195,15 @@ pub struct DeleteInput {
 impl Verb for Delete {
     type Input = DeleteInput;
     type Output = Written;
-    const CONTRACT: Contract = Contract::new(
-        "database.delete",
-        Effect::Unrepeatable,
-        "Deletes the rows that match `where`. It happens exactly once, even across a crash.",
-        "table: orders\nwhere:\n  id:\n    eq: ${trigger.body.id}",
-    );
+    const CONTRACT: Contract = Contract {
+        comparisons: &["where"],
+        ..Contract::new(
+            "database.delete",
+            Effect::Unrepeatable,
+            "Deletes the rows that match `where`. It happens exactly once, even across a crash.",
+            "table: orders\nwhere:\n  id:\n    eq: ${trigger.body.id}",
+        )
+    };
 
     async fn call(&self, input: DeleteInput, call: Call) -> Result<Answer<Written>, Failure> {
         let returning = input.returning.unwrap_or_default().0;
