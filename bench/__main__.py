@@ -5,13 +5,15 @@ import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from bench import deploy, steps
+from bench import deploy, for_each, steps, waiting
 from bench.host import ROOT, HostError
 from bench.scenario import Options, Row
 
 SCENARIOS: dict[str, Callable[[Options], Iterable[Row]]] = {
     "steps": steps.measure,
     "deploy": deploy.measure,
+    "waiting": waiting.measure,
+    "for_each": for_each.measure,
 }
 
 

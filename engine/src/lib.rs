@@ -6,6 +6,7 @@ mod audit;
 mod catalog;
 mod engine;
 mod expr;
+mod fact_filter;
 mod failure;
 pub mod kinds;
 mod limits;
@@ -25,11 +26,12 @@ pub use audit::Audit;
 pub use catalog::{Catalog, Deployment, Name};
 pub use engine::{Engine, Error, Mode, Options};
 pub use expr::{Template, check_page, render_page};
+pub use fact_filter::FactFilter;
 pub use failure::{Failure, FailureKind};
 pub use kinds::check_app_type;
 pub use limits::{Limits, nesting, weight};
 pub use ops::{Deploy, Deployed, Rejected, Removed, Request, Started, Verdict};
-pub use period::Period;
+pub use period::{Period, parse_time};
 pub use playbook::{
     Checked, Playbook, Problem, Tool, check, check_route, check_slug, compile_input_schema, playbook_schema,
 };

@@ -5,6 +5,8 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
@@ -64,4 +66,12 @@ impl JsonSchema for Period {
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         json_schema!({"type": "string", "format": "period", "examples": ["30s", "5m"]})
     }
+}
+
+/// RFC 3339; a date, or a date and time, in UTC; or a span before `now`.
+pub fn parse_time(text: &str, now: Timestamp) -> Result<Timestamp, String> {
+    let civil = || TimeZone::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok();
+    let ago = || now.checked_sub(text.trim_end_matches("ago").parse::<Period>().ok()?.0).ok();
+    let time = text.parse().ok().or_else(civil).or_else(ago);
+    time.ok_or_else(|| "write a time as 2030-01-31T09:00:00Z, a date as 2030-01-31, or a span ago such as 6h".into())
 }

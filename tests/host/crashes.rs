@@ -91,6 +91,68 @@ fn every_acknowledged_request_runs_exactly_once_through_fifty_kills() {
     assert_eq!(count("'Fact.System.Boot'"), KILLS + 1);
 }
 
+const CONTROL_FLOW: &str = "
+  - {id: nap, run: flow.sleep, with: {duration: 20ms}}
+  - id: lines
+    run: database.insert
+    for_each: [0, 1]
+    parallel: 2
+    with: {table: lines, values: {n: '${trigger.body.n * 2 + item}'}}
+  - {id: child, needs: [], run: playbook.call, with: {name: child, input: {n: '${trigger.body.n}'}}}
+  - {id: heard, needs: [], run: flow.wait, with: {event: Fact.App.Saved, filter: {n: '${trigger.body.n}'}}}
+  - {id: flaky, needs: [], run: flow.fail, retry: {attempts: 2, delay: 10ms}, on_error: continue, with: {message: no}}
+  - id: rounds
+    run: data.set
+    sensitive: true
+    repeat: {until: '${last.i == 2}', delay: 5ms}
+    with: {i: '${(last.i | default(0)) + 1}'}
+  - id: save
+    needs: [lines, child, heard, rounds]
+    run: database.insert
+    with: {table: orders, values: {n: '${steps.heard.n + steps.rounds.last.i - 2}'}}
+  - {id: stop, run: flow.fail, if: '${trigger.body.n % 5 == 0}', with: {message: unlucky}}";
+const CONTROL_FLOW_END: &str = "
+concurrency: {key: '${trigger.body.n % 4}', limit: 4}
+on_failure: [{id: undo, run: database.insert, with: {table: undone, values: {n: '${trigger.body.n}'}}}]";
+const CHILD: &str = "
+name: child
+steps: [{id: tell, run: fact.emit, with: {type: Fact.App.Saved, data: {n: '${trigger.body.n}'}}}]";
+
+#[test]
+fn no_recorded_step_of_any_control_flow_runs_again_through_two_hundred_kills() {
+    let home =
+        Home::new().tables("CREATE TABLE orders (n); CREATE TABLE lines (n); CREATE TABLE undone (n)").playbook(CHILD);
+    let early_reply = "\n  - {id: reply, run: http.reply, with: {body: {n: '${trigger.body.n}'}}}";
+    home.playbook(&on_route("accepted", &[CONTROL_FLOW, CONTROL_FLOW_END].concat()));
+    home.playbook(&on_route("answered", &[early_reply, CONTROL_FLOW, CONTROL_FLOW_END].concat()));
+    let (mut rng, next) = (StdRng::seed_from_u64(4), AtomicI64::new(0));
+    let acknowledged: BTreeSet<_> =
+        (0..200).flat_map(|_| load_and_kill(home.serve(), &next, rng.random_range(1..4))).collect();
+
+    let logged = |select: &str| numbers(&home, "facts.db", select);
+    let host = home.serve();
+    eventually("every run to end", || {
+        (logged("SELECT count(*) FROM runs WHERE ended_at IS NULL") == [0]).then_some(())
+    });
+    host.stop();
+
+    let received = logged("SELECT data ->> '$.body.n' FROM facts WHERE type = 'Fact.Http.Received' ORDER BY 1");
+    assert!(acknowledged.len() >= 200 && acknowledged.iter().all(|n| received.binary_search(n).is_ok()));
+    let written = |table: &str| numbers(&home, "data.db", &format!("SELECT n FROM {table} ORDER BY 1"));
+    assert_eq!(written("orders"), received);
+    assert_eq!(written("lines"), received.iter().flat_map(|n| [n * 2, n * 2 + 1]).collect::<Vec<_>>());
+    assert_eq!(written("undone"), received.iter().copied().filter(|n| n % 5 == 0).collect::<Vec<_>>());
+    assert_eq!(logged("SELECT data ->> 'n' FROM facts WHERE type = 'Fact.App.Saved' ORDER BY 1"), received);
+    let after_completion = "SELECT max(seq) FROM facts WHERE type GLOB 'Fact.Step.*' GROUP BY cause, data ->> 'path'
+                            HAVING max(seq) > min(seq) FILTER (WHERE type = 'Fact.Step.Completed')";
+    assert_eq!(logged(after_completion), [0; 0]);
+    assert_ne!(
+        logged("SELECT count(*) FROM facts WHERE data ->> 'kind' = 'interrupted'"),
+        [0],
+        "no kill cut a step off"
+    );
+}
+
 /// Kills the host while its one step waits for the peer, and starts it again.
 fn cut_off(peer: &Peer, verb: &str) -> Host {
     let steps = format!("\n  - {{id: call, run: {verb}, with: {{url: '{}'}}}}", peer.url());

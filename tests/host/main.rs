@@ -2,6 +2,8 @@
 
 mod audit;
 mod commands;
+mod concurrency;
+mod control_flow;
 mod crashes;
 mod gateway;
 mod lifecycle;
@@ -13,4 +15,5 @@ mod settings;
 mod support;
 mod validation;
 mod values;
+mod waits;
 mod yaml;

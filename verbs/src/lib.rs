@@ -4,9 +4,12 @@ mod arguments;
 mod data;
 mod database;
 mod fact;
+mod flow;
+mod history;
 mod http;
 mod log;
 mod page;
+mod playbook;
 mod resources;
 // Compiled into the crate, because the verbs' types are private.
 #[cfg(test)]
@@ -30,11 +33,18 @@ pub fn registry(resources: &Resources) -> Verbs {
     verbs.add(database::Update(resources.clone()));
     verbs.add(database::Upsert(resources.clone()));
     verbs.add(fact::Emit);
+    verbs.add(flow::Approve);
+    verbs.add(flow::Fail);
+    verbs.add(flow::Sleep);
+    verbs.add(flow::WaitForFact);
+    verbs.add(history::QueryFacts);
+    verbs.add(history::RunStatus);
     verbs.add(http::HttpReply);
     verbs.add(http::HttpRequest(resources.clone()));
     verbs.add(http::OwnReply);
     verbs.add(http::WebhookSend(resources.clone()));
     verbs.add(log::Write);
     verbs.add(page::Publish);
+    verbs.add(playbook::CallPlaybook);
     verbs
 }

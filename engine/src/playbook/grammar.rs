@@ -146,9 +146,9 @@ pub(crate) enum OnError {
     Continue,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a name or a list of names")]
-pub(super) enum Names {
+pub(crate) enum Names {
     One(String),
     Several(Vec<String>),
 }

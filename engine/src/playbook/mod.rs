@@ -13,7 +13,7 @@ mod yaml;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-pub(crate) use grammar::{Backoff, OnError, Retry};
+pub(crate) use grammar::{Backoff, Names, OnError, Retry};
 pub use grammar::{Tool, playbook_schema};
 pub use parse::{Checked, check, check_slug};
 pub(crate) use parse::{LANGUAGE, compile};

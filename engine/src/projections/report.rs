@@ -23,6 +23,15 @@ pub struct RunReport {
     pub outputs: Map<String, Value>,
     /// One for each attempt, in order.
     pub steps: Vec<StepReport>,
+    #[serde(skip)]
+    last_output: Value,
+}
+
+impl RunReport {
+    /// What a completed run ended on. It differs from `result` for one that replied and then went on.
+    pub fn output(&self) -> Value {
+        if self.summary.status == Status::Completed { self.last_output.clone() } else { Value::Null }
+    }
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -75,7 +84,14 @@ impl StepReport {
 pub fn report(log: &Log, run: Uuid) -> Result<Option<RunReport>> {
     let Some(summary) = runs::find(log, run)? else { return Ok(None) };
     let facts = log.scan(Query { cause: Some(summary.seq), ..Query::default() }, Order::OldestFirst);
-    let mut report = RunReport { summary, error: None, result: Value::Null, outputs: Map::new(), steps: Vec::new() };
+    let mut report = RunReport {
+        summary,
+        error: None,
+        result: Value::Null,
+        outputs: Map::new(),
+        steps: Vec::new(),
+        last_output: Value::Null,
+    };
     let (mut open, mut reply, id) = (HashMap::<String, usize>::new(), None, run.to_string());
     for fact in facts {
         let fact = fact?;
@@ -90,6 +106,7 @@ pub fn report(log: &Log, run: Uuid) -> Result<Option<RunReport>> {
         let Some(mut attempt) = StepReport::of(&fact) else { continue };
         if attempt.status == "completed" && attempt.path == attempt.step {
             report.outputs.insert(attempt.step.clone(), data["output"].clone());
+            report.last_output = data.get("reply").map_or(&data["output"], |reply| &reply["body"]).clone();
         }
         reply = reply.or_else(|| Some(data.get("reply")?["body"].clone()));
         let at = open.remove(&attempt.path).unwrap_or(report.steps.len());
@@ -107,8 +124,6 @@ pub fn report(log: &Log, run: Uuid) -> Result<Option<RunReport>> {
     if report.summary.status.has_ended() {
         open.into_values().for_each(|at| report.steps[at].status = "abandoned");
     }
-    let last_output =
-        || report.outputs.values().next_back().filter(|_| report.summary.status == Status::Completed).cloned();
-    report.result = reply.or_else(last_output).unwrap_or_default();
+    report.result = reply.unwrap_or_else(|| report.output());
     Ok(Some(report))
 }

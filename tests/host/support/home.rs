@@ -115,6 +115,14 @@ impl Home {
         self.rows(&["facts", "--type", glob])
     }
 
+    /// The id of the one run that has this status, once there is one.
+    #[track_caller]
+    pub fn await_run(&self, status: &str) -> String {
+        eventually(&format!("a {status} run"), || {
+            super::column(&self.rows(&["runs", "--status", status]), "/run").pop()
+        })
+    }
+
     /// For facts that may follow an answer. Fails if there are more than `count`.
     #[track_caller]
     pub fn await_facts(&self, glob: &str, count: usize) -> Vec<Value> {

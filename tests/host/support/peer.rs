@@ -56,9 +56,14 @@ impl Call {
         parse(&self.body)
     }
 
-    pub fn answer(mut self, status: u16, body: Value) {
+    pub fn answer(self, status: u16, body: Value) {
+        self.answer_with(status, "", body);
+    }
+
+    /// `more` is whole header lines.
+    pub fn answer_with(mut self, status: u16, more: &str, body: Value) {
         let body = body.to_string();
         let headers = format!("content-type: application/json\r\ncontent-length: {}\r\nconnection: close", body.len());
-        self.stream.write_all(format!("HTTP/1.1 {status} \r\n{headers}\r\n\r\n{body}").as_bytes()).unwrap();
+        self.stream.write_all(format!("HTTP/1.1 {status} \r\n{more}{headers}\r\n\r\n{body}").as_bytes()).unwrap();
     }
 }

@@ -1,0 +1,36 @@
+//! `playbook.call`
+
+use factline_engine::{Answer, Call, Contract, Effect, Failure, Verb};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+pub struct CallPlaybook;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CallInput {
+    /// An installed playbook: `name`, which is looked for in this namespace first, or `namespace/name`.
+    name: String,
+    /// Its `trigger.body`. Default: `{}`.
+    input: Option<Value>,
+}
+
+impl Verb for CallPlaybook {
+    type Input = CallInput;
+    type Output = Value;
+    const CONTRACT: Contract = Contract {
+        takes_secrets: false,
+        ..Contract::new(
+            "playbook.call",
+            Effect::None,
+            "Runs another playbook, exactly once, and waits for its end. The output is its reply, or else its last \
+             output. If it fails so does this step, and a timeout or a cancel here cancels it.",
+            "name: notify-team\ninput:\n  text: New order from ${trigger.body.customer}",
+        )
+    };
+
+    async fn call(&self, input: CallInput, _: Call) -> Result<Answer, Failure> {
+        Ok(Answer::Run { playbook: input.name, input: input.input.unwrap_or(json!({})) })
+    }
+}
