@@ -11,6 +11,7 @@ mod limits;
 mod mcp;
 mod replies;
 mod runs;
+mod servers;
 mod settings;
 mod support;
 mod validation;

@@ -1,0 +1,1 @@
+//! Tests on real servers. Each is `#[ignore]`d, and `tests/servers/run` runs them.

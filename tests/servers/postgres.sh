@@ -1,0 +1,37 @@
+# shellcheck shell=bash
+# Two PostgreSQL servers, whose superuser is `admin` with the password `admin-password`.
+#   TEST_POSTGRES_PORT           has TLS, and is shared: each test makes a database of its own.
+#   TEST_POSTGRES_SPARE_PORT     has no TLS, and is for the one test that stops it.
+#   TEST_POSTGRES_SPARE_CONTROL  its pg_ctl, as a shell command.
+
+postgres_home=${folder:?}/postgres
+postgres_bin=$(printf '%s\n' /usr/lib/postgresql/*/bin | sort --version-sort | tail -1)
+as_postgres=(env --chdir "$postgres_home")
+
+mkdir "$postgres_home"
+cp "$folder/server.pem" "$folder/server.key" "$postgres_home"
+echo admin-password >"$postgres_home/password"
+if [ "$EUID" = 0 ]; then # PostgreSQL refuses to run as root.
+  chown -R postgres "$postgres_home"
+  as_postgres+=(runuser -u postgres --)
+fi
+"${as_postgres[@]}" "$postgres_bin/initdb" --no-sync --no-locale --encoding UTF8 --auth scram-sha-256 \
+  --username admin --pwfile password shared >/dev/null
+cp -a "$postgres_home/shared" "$postgres_home/spare"
+
+# start_postgres NAME PORT SETTING...
+start_postgres() {
+  postgres_control=("${as_postgres[@]}" "$postgres_bin/pg_ctl" --silent --pgdata "$1" --log "$1.log")
+  printf '%s\n' "listen_addresses = '127.0.0.1'" "port = $2" "unix_socket_directories = ''" "${@:3}" \
+    >>"$postgres_home/$1/postgresql.conf"
+  on_exit "${postgres_control[@]}" stop --mode immediate
+  "${postgres_control[@]}" start || { cat "$postgres_home/$1.log" >&2 && return 1; }
+}
+
+TEST_POSTGRES_PORT=$(free_port)
+start_postgres shared "$TEST_POSTGRES_PORT" "max_connections = 300" \
+  "ssl = on" "ssl_cert_file = '../server.pem'" "ssl_key_file = '../server.key'"
+TEST_POSTGRES_SPARE_PORT=$(free_port)
+start_postgres spare "$TEST_POSTGRES_SPARE_PORT"
+TEST_POSTGRES_SPARE_CONTROL=$(printf '%q ' "${postgres_control[@]}")
+export TEST_POSTGRES_PORT TEST_POSTGRES_SPARE_PORT TEST_POSTGRES_SPARE_CONTROL
