@@ -45,6 +45,22 @@ impl TryFrom<Value> for Text {
     }
 }
 
+/// What goes into a file or a stream: text as it is, null as nothing, and any other value as JSON.
+#[derive(Deserialize, Default)]
+#[serde(from = "Value")]
+pub struct Content(pub String);
+schema!(Content, {});
+
+impl From<Value> for Content {
+    fn from(value: Value) -> Self {
+        match value {
+            Value::String(text) => Self(text),
+            Value::Null => Self::default(),
+            other => Self(other.to_string()),
+        }
+    }
+}
+
 /// One name, or a list of them.
 #[derive(Deserialize, Default)]
 #[serde(try_from = "Value")]

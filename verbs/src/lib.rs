@@ -4,13 +4,16 @@ mod arguments;
 mod data;
 mod database;
 mod fact;
+mod file;
 mod flow;
 mod history;
 mod http;
 mod log;
 mod page;
 mod playbook;
+mod process;
 mod resources;
+mod shell;
 // Compiled into the crate, because the verbs' types are private.
 #[cfg(test)]
 #[path = "../tests/calls/mod.rs"]
@@ -33,6 +36,9 @@ pub fn registry(resources: &Resources) -> Verbs {
     verbs.add(database::Update(resources.clone()));
     verbs.add(database::Upsert(resources.clone()));
     verbs.add(fact::Emit);
+    verbs.add(file::List(resources.clone()));
+    verbs.add(file::Read(resources.clone()));
+    verbs.add(file::Write(resources.clone()));
     verbs.add(flow::Approve);
     verbs.add(flow::Fail);
     verbs.add(flow::Sleep);
@@ -46,5 +52,6 @@ pub fn registry(resources: &Resources) -> Verbs {
     verbs.add(log::Write);
     verbs.add(page::Publish);
     verbs.add(playbook::CallPlaybook);
+    verbs.add(shell::Run);
     verbs
 }

@@ -39,6 +39,10 @@ impl Resources {
         }
     }
 
+    pub(crate) fn home(&self) -> &Path {
+        &self.0.home
+    }
+
     pub(crate) fn http(&self) -> &Clients {
         &self.0.http
     }

@@ -1,0 +1,160 @@
+//! Child processes that leave nothing behind: [`command`] prepares one, [`run`] takes it to its end, and
+//! [`spawn`] starts one that lives on.
+
+mod orphans;
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use factline_engine::{Failure, FailureKind};
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
+
+const FALLBACK_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+/// Its input ends only when this process does, even by `kill -9`. While it lives, the group's id is not reused.
+const WATCHDOG: &str = "trap '' HUP INT QUIT TERM; read -r _; kill -s KILL 0";
+/// How long a process that cannot be killed, such as another user's, may hold a finished command's output open.
+const LINGER: Duration = Duration::from_secs(2);
+
+/// A command that works in `folder`, and has only `PATH`, `HOME` and `LANG` for an environment.
+pub fn command(program: impl AsRef<OsStr>, folder: &Path) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(folder).env_clear().env("LANG", "C.UTF-8");
+    command.env("PATH", std::env::var_os("PATH").unwrap_or_else(|| FALLBACK_PATH.into()));
+    command.env("HOME", std::env::home_dir().unwrap_or_else(|| folder.into()));
+    command
+}
+
+/// A child and all that it starts. Dropping it kills them, and reaps them in the background.
+pub struct Group {
+    /// `None` once the group has been killed.
+    leader: Option<Child>,
+    id: Pid,
+    mark: orphans::Mark,
+    /// The watchdog's input.
+    _lifeline: Option<std::process::ChildStdin>,
+}
+
+/// A child stalls when its `stdout` or `stderr` is full, so both must be read.
+pub struct Pipes {
+    pub stdin: ChildStdin,
+    pub stdout: ChildStdout,
+    pub stderr: ChildStderr,
+}
+
+/// Starts a child in a process group of its own.
+pub fn spawn(mut command: Command) -> io::Result<(Group, Pipes)> {
+    command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let (mut leader, id, mark) = orphans::spawn_marked(&mut command)?;
+    let pipes = Pipes {
+        stdin: leader.stdin.take().expect("it is piped"),
+        stdout: leader.stdout.take().expect("it is piped"),
+        stderr: leader.stderr.take().expect("it is piped"),
+    };
+    let mut watchdog = std::process::Command::new("/bin/sh");
+    watchdog.args(["-c", WATCHDOG]).env_clear().process_group(id.as_raw());
+    // Some systems refuse to join a group whose leader has already ended. It is reaped with the group.
+    let watchdog = watchdog.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok();
+    let lifeline = watchdog.and_then(|watchdog| watchdog.stdin);
+    Ok((Group { leader: Some(leader), id, mark, _lifeline: lifeline }, pipes))
+}
+
+impl Group {
+    /// Waits for the child itself to end, and then ends what it left in the background.
+    pub async fn wait(mut self) -> io::Result<ExitStatus> {
+        let status = self.leader.as_mut().expect("only a drop or this method takes it").wait().await;
+        if let Some(reaping) = self.kill() {
+            let _ = tokio::time::timeout(LINGER, reaping).await;
+        }
+        status
+    }
+
+    fn kill(&mut self) -> Option<tokio::task::JoinHandle<()>> {
+        let (mut leader, id, mark) = (self.leader.take()?, self.id, self.mark);
+        let _ = killpg(id, Signal::SIGKILL);
+        let reap = async move {
+            let _ = leader.wait().await;
+            let _ = tokio::task::spawn_blocking(move || orphans::sweep(id, mark)).await;
+        };
+        Some(tokio::runtime::Handle::try_current().ok()?.spawn(reap))
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+/// What a child reads.
+pub enum Feed<'a> {
+    /// These bytes, and then the end of its input.
+    Whole(&'a [u8]),
+    /// These bytes, with its input held open until it ends.
+    Open(&'a [u8]),
+}
+
+pub struct Ended {
+    pub status: ExitStatus,
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
+}
+
+/// Runs a child to its end. Printing more than `limit` bytes on either stream ends it, and is a failure.
+pub async fn run(command: Command, feed: Feed<'_>, limit: usize) -> Result<Ended, Failure> {
+    let program = command.as_std().get_program().to_string_lossy().into_owned();
+    let (group, Pipes { mut stdin, stdout, stderr }) = spawn(command).map_err(|error| not_started(&program, error))?;
+    let feeding = async move {
+        let (Feed::Whole(bytes) | Feed::Open(bytes)) = feed;
+        // A child may end without reading its input.
+        let _ = stdin.write_all(bytes).await;
+        let _open = matches!(feed, Feed::Open(_)).then_some(stdin);
+        std::future::pending::<()>().await
+    };
+    let (mut printed, mut complained) = (Vec::new(), Vec::new());
+    let status = {
+        let reading =
+            async { tokio::try_join!(collect(stdout, &mut printed, limit), collect(stderr, &mut complained, limit)) };
+        let (mut reading, mut ending) = (std::pin::pin!(reading), std::pin::pin!(group.wait()));
+        let finishing = async {
+            tokio::select! {
+                read = &mut reading => read.map(drop)?,
+                status = &mut ending => {
+                    tokio::time::timeout(LINGER, reading).await.ok().transpose()?;
+                    return Ok::<_, Failure>(status);
+                }
+            }
+            Ok(ending.await)
+        };
+        tokio::select! { status = finishing => status?, () = feeding => unreachable!("feeding never ends") }
+    };
+    let status =
+        status.map_err(|error| FailureKind::Internal.because(format!("lost track of `{program}`: {error}")))?;
+    Ok(Ended { status, stdout: printed, stderr: complained })
+}
+
+async fn collect(stream: impl AsyncRead + Unpin, bytes: &mut Vec<u8>, limit: usize) -> Result<(), Failure> {
+    stream.take(limit as u64 + 1).read_to_end(bytes).await.map_err(|error| FailureKind::Internal.because(error))?;
+    if bytes.len() > limit {
+        let fix = "send its output to a file, or raise limits.output_bytes";
+        return Err(FailureKind::Limit.because(format!("the command printed more than {limit} bytes; {fix}")));
+    }
+    Ok(())
+}
+
+/// Why [`spawn`] failed, with the fix.
+pub fn not_started(program: &str, error: io::Error) -> Failure {
+    let fix = match error.kind() {
+        io::ErrorKind::NotFound => "; install it, or give its path",
+        io::ErrorKind::PermissionDenied => "; make it executable",
+        io::ErrorKind::ArgumentListTooLong => "; pass large values in `stdin`",
+        _ => "",
+    };
+    FailureKind::Exit.because(format!("cannot start `{program}`: {error}{fix}"))
+}
