@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow};
 use factline_engine::{Limits, Period, Policy, check_route, compile_input_schema, explain_at};
-use factline_verbs::DatabaseSettings;
+use factline_verbs::{DatabaseSettings, MailSettings, SshSettings};
 use serde::{Deserialize, Deserializer, de};
 use serde_json::{Map, Value};
 
@@ -21,6 +21,8 @@ pub struct Settings {
     pub edge: Edge,
     pub mcp: Mcp,
     pub databases: BTreeMap<String, DatabaseSettings>,
+    pub ssh: BTreeMap<String, SshSettings>,
+    pub mail: Option<MailSettings>,
     pub limits: Limits,
     /// The file as it was written, for telling what an edit changed.
     #[serde(skip)]
@@ -189,7 +191,7 @@ impl Settings {
     }
 
     pub fn for_verbs(&self) -> factline_verbs::Settings {
-        factline_verbs::Settings { databases: self.databases.clone() }
+        factline_verbs::Settings { databases: self.databases.clone(), ssh: self.ssh.clone(), mail: self.mail.clone() }
     }
 }
 

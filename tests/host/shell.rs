@@ -78,8 +78,7 @@ steps:
 #[test]
 fn a_command_gets_a_cleared_environment_and_its_secrets_are_masked() {
     let home = Home::new();
-    let value = fs::File::open(home.path("..").join(home.file("value", "hunter2-hunter2"))).unwrap();
-    Outcome::of(home.command(&["secret", "put", "TOKEN"]).stdin(value)).expect(0);
+    home.put_secret("TOKEN", "hunter2-hunter2").expect(0);
     let outputs = home.outputs(&playbook("with: {argv: [env], env: {GIVEN: '${secret.TOKEN}'}}"), &[]);
     let lines = outputs["a"]["stdout"].as_str().unwrap().lines();
     let mut names: Vec<_> = lines.map(|line| line.split_once('=').unwrap().0).collect();

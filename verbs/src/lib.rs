@@ -9,11 +9,13 @@ mod flow;
 mod history;
 mod http;
 mod log;
+mod mail;
 mod page;
 mod playbook;
 mod process;
 mod resources;
 mod shell;
+mod ssh;
 // Compiled into the crate, because the verbs' types are private.
 #[cfg(test)]
 #[path = "../tests/calls/mod.rs"]
@@ -22,7 +24,9 @@ mod tests;
 use factline_engine::Verbs;
 
 pub use database::DatabaseSettings;
+pub use mail::MailSettings;
 pub use resources::{Resources, Settings};
+pub use ssh::SshSettings;
 
 pub fn registry(resources: &Resources) -> Verbs {
     let mut verbs = Verbs::default();
@@ -50,8 +54,10 @@ pub fn registry(resources: &Resources) -> Verbs {
     verbs.add(http::OwnReply);
     verbs.add(http::WebhookSend(resources.clone()));
     verbs.add(log::Write);
+    verbs.add(mail::SendMail(resources.clone()));
     verbs.add(page::Publish);
     verbs.add(playbook::CallPlaybook);
     verbs.add(shell::Run);
+    verbs.add(ssh::Run(resources.clone()));
     verbs
 }

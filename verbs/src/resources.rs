@@ -8,11 +8,14 @@ use parking_lot::RwLock;
 
 use crate::database::{DatabaseSettings, Databases};
 use crate::http::Clients;
+use crate::{MailSettings, SshSettings};
 
 /// The part of `application.toml` that verbs read.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Settings {
     pub databases: BTreeMap<String, DatabaseSettings>,
+    pub ssh: BTreeMap<String, SshSettings>,
+    pub mail: Option<MailSettings>,
 }
 
 /// Clones share everything.
@@ -21,19 +24,22 @@ pub struct Resources(Arc<Shared>);
 
 struct Shared {
     home: PathBuf,
+    settings: RwLock<Arc<Settings>>,
     http: Clients,
     databases: RwLock<Arc<Databases>>,
 }
 
 impl Resources {
     pub fn new(home: &Path, settings: Settings) -> Self {
-        let databases = RwLock::new(Arc::new(Databases::new(home, settings.databases)));
-        Self(Arc::new(Shared { home: home.to_owned(), http: Clients::default(), databases }))
+        let databases = RwLock::new(Arc::new(Databases::new(home, settings.databases.clone())));
+        let settings = RwLock::new(Arc::new(settings));
+        Self(Arc::new(Shared { home: home.to_owned(), settings, http: Clients::default(), databases }))
     }
 
     /// Calls that are under way end on the settings that they began with.
     pub fn configure(&self, settings: Settings) {
-        let databases = Databases::new(&self.0.home, settings.databases);
+        let databases = Databases::new(&self.0.home, settings.databases.clone());
+        *self.0.settings.write() = Arc::new(settings);
         if !self.databases().same_settings(&databases) {
             *self.0.databases.write() = Arc::new(databases);
         }
@@ -41,6 +47,10 @@ impl Resources {
 
     pub(crate) fn home(&self) -> &Path {
         &self.0.home
+    }
+
+    pub(crate) fn settings(&self) -> Arc<Settings> {
+        self.0.settings.read().clone()
     }
 
     pub(crate) fn http(&self) -> &Clients {

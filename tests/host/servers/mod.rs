@@ -1,1 +1,10 @@
 //! Tests on real servers. Each is `#[ignore]`d, and `tests/servers/run` runs them.
+
+mod mail;
+mod ssh;
+
+/// Something that `tests/servers/run` exports, such as a port.
+#[track_caller]
+pub fn exported(name: &str) -> String {
+    std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set; run this test through tests/servers/run"))
+}

@@ -1,5 +1,5 @@
 use std::fs;
-use std::io::{Read, Seek};
+use std::io::{Read, Seek, Write};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
@@ -90,6 +90,13 @@ impl Home {
     #[track_caller]
     pub fn cli(&self, arguments: &[&str]) -> Outcome {
         Outcome::of(&mut self.command(arguments))
+    }
+
+    #[track_caller]
+    pub fn put_secret(&self, key: &str, value: &str) -> Outcome {
+        let mut input = tempfile::tempfile().unwrap();
+        input.write_all(value.as_bytes()).and_then(|()| input.rewind()).unwrap();
+        Outcome::of(self.command(&["secret", "put", key]).stdin(input))
     }
 
     /// What a command that must succeed prints with `--json`, line by line.

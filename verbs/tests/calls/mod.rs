@@ -56,7 +56,7 @@ impl Home {
     }
 
     fn configure(&self, databases: Value) {
-        self.resources.configure(Settings { databases: from_value(databases).unwrap() });
+        self.resources.configure(Settings { databases: from_value(databases).unwrap(), ..Settings::default() });
     }
 
     /// A call from a new run.

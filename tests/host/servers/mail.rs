@@ -1,0 +1,149 @@
+//! `mail.send` on a real SMTP server.
+
+use std::fs;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::{Value, json};
+
+use super::exported;
+use crate::support::*;
+
+/// One of the servers as `[mail]`, which signs in with the secret `SMTP_PASSWORD`.
+pub fn settings(tls: &str) -> String {
+    let (port, ca) = (exported(&format!("TEST_SMTP_PORT_{tls}")), exported("TEST_CA"));
+    let sign_in = if tls == "none" { "" } else { "user = 'mailer'\npassword = '${secret.SMTP_PASSWORD}'\n" };
+    format!(
+        "[mail]\nserver = '127.0.0.1'\nport = {port}\ntls = '{tls}'\nca_file = '{ca}'\nfrom = 'Jobs <jobs@example.com>'\n{sign_in}"
+    )
+}
+
+/// What the servers have taken for an address.
+pub fn inbox(address: &str) -> Vec<Value> {
+    fs::read_to_string(format!("{}/{address}", exported("TEST_SMTP_INBOX")))
+        .unwrap_or_default()
+        .lines()
+        .map(parse)
+        .collect()
+}
+
+pub fn attached(mail: &Value, index: usize) -> Vec<u8> {
+    BASE64_STANDARD.decode(mail["attachments"][index]["base64"].as_str().unwrap()).unwrap()
+}
+
+fn home() -> Home {
+    let home = Home::new().settings(&settings("starttls"));
+    home.put_secret("SMTP_PASSWORD", "mailer-password").expect(0);
+    home
+}
+
+fn playbook(with: Value) -> String {
+    format!("name: post\nsteps:\n  - {{id: a, run: mail.send, retry: {{attempts: 2, delay: 1ms}}, with: {with}}}")
+}
+
+#[track_caller]
+fn failure(home: &Home, with: Value) -> String {
+    home.on_yaml("run", playbook(with), &["--json"]).expect(1).json()["error"].to_string()
+}
+
+#[test]
+#[ignore = "needs tests/servers/run"]
+fn a_mail_arrives_whole_with_each_kind_of_tls() {
+    let home = home();
+    home.file("logo.png", [0x89, 0, b'\n', 0xff]);
+    for tls in ["starttls", "implicit", "none"] {
+        let to = format!("{tls}@example.com");
+        let with = json!({
+            "to": format!("\"Zoë, Ops\" <{to}>"), "cc": ["copy@example.com"], "bcc": "blind@example.com",
+            "reply_to": "desk@example.com", "subject": "Größe ✓", "text": "héllo", "html": "<b>héllo</b>",
+            "attachments": [{"name": "bücher.csv", "content": "a,b\n1,2\r\n"}, {"path": "./logo.png"}],
+        });
+        let outputs = home.settings(&settings(tls)).outputs(&playbook(with), &[]);
+        let [mail] = &inbox(&to)[..] else { panic!("not one mail") };
+        assert_eq!(mail["sender"], "jobs@example.com");
+        assert_eq!(mail["recipients"], json!([to, "copy@example.com", "blind@example.com"]));
+        let headers = &mail["headers"];
+        assert_eq!(headers["message-id"], outputs["a"]["message_id"]);
+        assert_eq!([&headers["subject"], &headers["cc"]], ["Größe ✓", "copy@example.com"]);
+        assert_eq!(headers["to"], format!("\"Zoë, Ops\" <{to}>"));
+        assert_eq!(headers["reply-to"], "desk@example.com");
+        assert!(!headers.to_string().contains("blind"));
+        assert_eq!([&mail["plain"], &mail["html"]], ["héllo", "<b>héllo</b>"]);
+        let attachments = mail["attachments"].as_array().unwrap();
+        assert_eq!(column(attachments, "/name"), ["bücher.csv", "logo.png"]);
+        assert_eq!(column(attachments, "/type"), ["text/csv", "image/png"]);
+        assert_eq!(attached(mail, 0), b"a,b\n1,2\r\n");
+        assert_eq!(attached(mail, 1), [0x89, 0, b'\n', 0xff]);
+    }
+    home.assert_no_trace_of("mailer-password");
+}
+
+#[test]
+#[ignore = "needs tests/servers/run"]
+fn a_value_cannot_change_the_structure_of_a_mail() {
+    let (home, header) = (home(), "x\"\r\nBcc: extra@example.com");
+    let with = json!({
+        "to": "plain@example.com", "subject": header, "text": "one\r\n.\r\nQUIT\n.\r.\rtwo",
+        "attachments": [{"name": format!("../{header}"), "content": ""}],
+    });
+    home.outputs(&playbook(with), &[]);
+    let mail = &inbox("plain@example.com")[0];
+    assert_eq!(mail["headers"]["subject"], "x\" Bcc: extra@example.com");
+    assert_eq!(mail["attachments"][0]["name"], mail["headers"]["subject"]);
+    assert_eq!(mail["plain"], "one\r\n.\r\nQUIT\r\n.\r\n.\r\ntwo");
+    assert!(mail["headers"].get("bcc").is_none());
+
+    let to_caller = playbook(json!({"to": "${trigger.body.to}", "subject": "hi"}));
+    for to in ["a@example.com\r\nBcc: extra@example.com", "a@example.com, extra@example.com", "a@example.com> x"] {
+        let input = json!({"to": to}).to_string();
+        home.on_yaml("run", &to_caller, &["--input", &input]).expect(1).mentions(&["with.to", "one address"]);
+    }
+    for path in ["../elsewhere", "home/secrets/host.key"] {
+        let with = json!({"to": "extra@example.com", "subject": "hi", "attachments": [{"path": path}]});
+        assert_mentions(&failure(&home, with), &["denied", path]);
+    }
+    assert!(inbox("extra@example.com").is_empty());
+}
+
+#[test]
+#[ignore = "needs tests/servers/run"]
+fn a_deferral_is_retried_under_one_message_id_and_a_refusal_is_not() {
+    let home = home();
+    for _ in 0..2 {
+        home.outputs(&playbook(json!({"to": "busy@example.com", "subject": "hi", "text": "hi"})), &[]);
+    }
+    let [deferred, retried, next] = &column(&inbox("busy@example.com"), "/headers/message-id")[..] else { panic!() };
+    assert!(deferred == retried && retried != next);
+    assert_mentions(&failure(&home, json!({"to": "nobody@example.com", "subject": "hi"})), &["550", "No such user"]);
+    assert_eq!(column(&home.facts("Fact.Step.Failed"), "/data/kind"), ["network", "denied"]);
+}
+
+#[test]
+#[ignore = "needs tests/servers/run"]
+fn nothing_is_sent_without_a_trusted_server_and_the_right_password() {
+    let (home, with) = (home(), || json!({"to": "unsent@example.com", "subject": "hi"}));
+    for (settings, cause) in [
+        (settings("starttls").replace(&exported("TEST_CA"), &exported("TEST_OTHER_CA")), "certificate"),
+        (settings("implicit").replace("ca_file", "# ca_file"), "certificate"),
+        (settings("none").replace("'none'", "'starttls'"), "STARTTLS is not supported"),
+        (settings("starttls").replace("${secret.SMTP_PASSWORD}", "wrong"), "535"),
+    ] {
+        assert_mentions(&failure(&home.settings(&settings), with()), &[cause]);
+    }
+    assert!(inbox("unsent@example.com").is_empty());
+}
+
+#[test]
+fn mistakes_in_a_mail_or_its_settings_are_named() {
+    let home = Home::new();
+    let with = json!({"to": "ops", "subject": "hi", "attachments": [{"content": "x"}]});
+    home.on_yaml("check", playbook(with), &[]).expect(1).mentions(&["with.to", "with.attachments[0]"]);
+    assert_mentions(&failure(&home, json!({"to": "ops@example.com", "subject": "hi"})), &["no [mail]"]);
+    for (table, part) in [
+        ("server = 'smtp.example.com:587'\nfrom = 'a@example.com'", "`port`"),
+        ("server = 'smtp.example.com'\nfrom = 'jobs'", "`from`"),
+        ("server = 'smtp.example.com'\nfrom = 'a@example.com'\nuser = 'a'", "`password`"),
+    ] {
+        home.settings(&format!("[mail]\n{table}")).cli(&["init"]).expect(1).mentions(&["mail", part]);
+    }
+}

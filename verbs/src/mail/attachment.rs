@@ -1,0 +1,96 @@
+//! The files that a mail carries.
+
+use factline_engine::{Call, Failure, FailureKind, Findings, Template};
+use lettre::message::header::{ContentTransferEncoding, ContentType};
+use lettre::message::{Body, SinglePart};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::one_line;
+use crate::Resources;
+use crate::arguments::{Content, Text, bad};
+use crate::file::{Encoding, workspace};
+
+const ONE_FORM: &str = "give either `path`, or `name` and `content`";
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Attachment {
+    /// A file of the workspace.
+    path: Option<Text>,
+    /// In place of `path`: what the file holds. A map or a list is attached as JSON.
+    content: Option<Content>,
+    /// The name that the recipient sees. Left out: the last part of `path`.
+    name: Option<Text>,
+    /// Such as `text/csv`. Left out: told from the name.
+    content_type: Option<String>,
+    /// `text` (the default), or `base64` if `content` is to be decoded first.
+    #[serde(default)]
+    encoding: Encoding,
+}
+
+pub fn check(with: &Template, findings: &mut Findings) {
+    let Some(Template::List(attachments)) = with.get("attachments") else { return };
+    for (index, attachment) in attachments.iter().enumerate().filter(|(_, item)| matches!(item, Template::Map(_))) {
+        let has = |key| attachment.get(key).is_some();
+        if has("path") == has("content") || !(has("path") || has("name")) {
+            findings.errors.push(format!("with.attachments[{index}]: {ONE_FORM}"));
+        }
+    }
+}
+
+pub async fn parts(
+    attachments: Vec<Attachment>,
+    resources: &Resources,
+    call: &Call,
+) -> Result<Vec<SinglePart>, Failure> {
+    let (mut parts, mut total, limit) = (Vec::new(), 0, call.limits.output_bytes);
+    for (index, attachment) in attachments.into_iter().enumerate() {
+        let place = format!("attachments[{index}]");
+        let (name, bytes) = match (attachment.path, attachment.content, attachment.name) {
+            (None, Some(content), Some(Text(name))) => (name, attachment.encoding.bytes(content).map_err(bad(&place))?),
+            (Some(Text(path)), None, name) => {
+                let name = name.map_or_else(|| path.clone(), |name| name.0);
+                (name, workspace::at(path, resources, call, move |file| file.read(limit)).await?)
+            }
+            _ => return Err(bad(&place)(ONE_FORM.into())),
+        };
+        total += bytes.len();
+        if total > limit {
+            let message =
+                format!("the attachments hold more than {limit} bytes; send less, or raise limits.output_bytes");
+            return Err(FailureKind::Limit.because(message));
+        }
+        parts.push(part(&name, attachment.content_type, bytes).map_err(bad(&place))?);
+    }
+    Ok(parts)
+}
+
+fn part(name: &str, content_type: Option<String>, bytes: Vec<u8>) -> Result<SinglePart, String> {
+    let name = one_line(name.rsplit(['/', '\\']).next().unwrap_or(name))?;
+    let content_type = content_type.unwrap_or_else(|| usual_type(&name, &bytes));
+    let content_type = ContentType::parse(&one_line(&content_type)?)
+        .map_err(|_| "`content_type` is not a media type, such as `text/csv`")?;
+    // Base64 alone keeps line ends as they are.
+    let body = Body::new_with_encoding(bytes, ContentTransferEncoding::Base64).expect("base64 takes any bytes");
+    Ok(lettre::message::Attachment::new(name).body(body, content_type))
+}
+
+fn usual_type(name: &str, bytes: &[u8]) -> String {
+    let media_type = match name.rsplit('.').next().unwrap_or_default().to_lowercase().as_str() {
+        "csv" => "text/csv",
+        "htm" | "html" => "text/html",
+        "ics" => "text/calendar",
+        "log" | "md" | "txt" => "text/plain",
+        "gif" => "image/gif",
+        "jpeg" | "jpg" => "image/jpeg",
+        "png" => "image/png",
+        "gz" => "application/gzip",
+        "json" => "application/json",
+        "pdf" => "application/pdf",
+        "zip" => "application/zip",
+        _ => "application/octet-stream",
+    };
+    let is_utf8 = media_type.starts_with("text/") && str::from_utf8(bytes).is_ok();
+    if is_utf8 { format!("{media_type}; charset=utf-8") } else { media_type.into() }
+}
