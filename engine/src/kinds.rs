@@ -43,16 +43,18 @@ kinds! {
         "The loop guard kept a fact of `run` from starting `playbook`. It triggers nothing.";
     STEP_STARTED = "Fact.Step.Started", ["run", "step", "path", "attempt", "verb", "digest", "repeatable"],
         "A step is about to reach outside. `digest` stands for its arguments.";
-    STEP_WAITING = "Fact.Step.Waiting", ["run", "step", "path", "attempt", "verb", "digest", "wait", "deadline"],
-        "A step waits for a time, a fact, a person or another run.";
+    STEP_WAITING = "Fact.Step.Waiting", ["run", "step", "path", "attempt", "verb", "digest", "wait", "deadline", "tool"],
+        "A step waits for a time, a fact, a person or another run, or for the tools that its model has asked for.";
     STEP_COMPLETED = "Fact.Step.Completed",
         ["run", "step", "path", "attempt", "verb", "digest", "output", "reply", "sensitive"],
         "A step, or one item or round of it, gave its output.";
     STEP_FAILED = "Fact.Step.Failed", ["run", "step", "path", "attempt", "verb", "digest", "kind", "error", "retry_at"],
         "An attempt failed. With `retry_at`, another follows.";
     STEP_SKIPPED = "Fact.Step.Skipped", ["run", "step", "path"], "A step's `if` was false.";
-    TOOL_CALLED = "Fact.Tool.Called", ["tool", "arguments"], "A meta-tool was called. Secret arguments are left out.";
-    TOOL_RETURNED = "Fact.Tool.Returned", ["tool", "is_error"], "A meta-tool answered.";
+    TOOL_CALLED = "Fact.Tool.Called", ["tool", "arguments", "run", "step", "path", "attempt", "verb", "digest", "repeatable"],
+        "A meta-tool was called, or a model called a tool in `run`. Secret arguments are left out.";
+    TOOL_RETURNED = "Fact.Tool.Returned", ["tool", "is_error", "run", "step", "path", "attempt", "output", "kind", "error", "retry_at"],
+        "A tool answered. A model's tool has its `output` or its `error` here.";
     AUTH_FAILED = "Fact.Auth.Failed", ["address", "user", "listener"], "A sign-in failed. Only so many a second are recorded.";
     LOCKED_OUT = "Fact.Auth.LockedOut", ["address", "until"], "An address guessed the deploy password too often.";
     APPROVAL_REQUESTED = "Fact.Approval.Requested", ["run", "playbook", "step", "path", "message", "approvers"],

@@ -33,11 +33,14 @@ pub use limits::{Limits, nesting, weight};
 pub use ops::{Deploy, Deployed, Rejected, Removed, Request, Started, Verdict};
 pub use period::{Period, parse_time};
 pub use playbook::{
-    Checked, Playbook, Problem, Tool, check, check_route, check_slug, compile_input_schema, playbook_schema,
+    Checked, Playbook, Problem, Server, Tool, check, check_route, check_slug, compile_input_schema, playbook_schema,
 };
 pub use projections::{RunQuery, RunReport, RunSummary, StepReport, list_runs, mark, page, report, written_secrets};
 pub use run::{FileRun, Status};
 pub use scheduler::{Outcome, Response, RunError};
 pub use secrets::{INGEST_KEYS, Masker, Secrets};
 pub use suggest::{explain, explain_at, from_value, suggestion};
-pub use verb::{Answer, Call, Contract, Declared, Effect, Findings, Page, Reply, Verb, Verbs, Wait, inline_schema};
+pub use verb::{
+    Answer, Attachments, Call, Contract, Declared, Effect, Environment, Findings, Page, PastTurn, Reply, ToolCall,
+    Turn, Verb, Verbs, Wait, Work, inline_schema,
+};

@@ -1,6 +1,6 @@
 //! `run`: one file, to its end, with live progress.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -36,14 +36,18 @@ pub struct Args {
 
 pub async fn run(home: Home, args: Args, out: Output) -> Result<()> {
     let vars = args.vars.into_iter().map(|(name, value)| (name, value.into())).collect();
-    let file = FileRun { yaml: read_playbook(&args.file)?, workspace: std::env::current_dir()?, vars };
+    let (yaml, workspace) = (read_playbook(&args.file)?, std::env::current_dir()?);
+    let folder = workspace.join(args.file.parent().unwrap_or(&workspace));
+    let file = FileRun { yaml, workspace, folder, vars };
     let input = json_argument("--input", &args.input)?;
     let work = async |session: &Session| {
         if file.yaml.contains("playbook.call") {
             session.perform(Operation::LoadFiles).await?;
         }
-        let started =
-            session.perform(Operation::Run { file, input }).await.with_context(|| args.file.display().to_string())?;
+        let started = session
+            .perform(Operation::Run { file, environment: environment(), input })
+            .await
+            .with_context(|| args.file.display().to_string())?;
         follow(session, &home.read_log()?, serde_json::from_value(started["run"].clone())?, out).await
     };
     let outcome = Session::with(home.clone(), work).await?;
@@ -59,6 +63,15 @@ pub async fn run(home: Home, args: Args, out: Output) -> Result<()> {
         note(format_args!("error: {}", printable(&outcome.to_string())));
     }
     if outcome.status == Status::Completed { Ok(()) } else { Err(Reported.into()) }
+}
+
+/// What models and tools look for. The run may be taken by a host, which was started elsewhere.
+fn environment() -> BTreeMap<String, String> {
+    const NAMES: [&str; 5] = ["PATH", "PYTHONPATH", "VIRTUAL_ENV", "FACTLINE_PYTHON", "OLLAMA_HOST"];
+    const ENDINGS: [&str; 3] = ["_API_KEY", "_API_BASE", "_BASE_URL"];
+    let is_wanted = |name: &str| NAMES.contains(&name) || ENDINGS.iter().any(|ending| name.ends_with(ending));
+    let all = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    all.filter(|(name, _)| is_wanted(name)).collect()
 }
 
 /// Waits for the run's end. Ctrl-C cancels it.

@@ -1,5 +1,6 @@
 //! What a command can ask of a home, in this process or in the host that owns it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use factline_engine::{Deploy, Deployed, Deployment, Error, FileRun, Limits, Rejected, Verdict, nesting, weight};
@@ -18,7 +19,7 @@ pub enum Operation {
     Remove { name: String, namespace: Option<String> },
     Call { tool: String, arguments: Value },
     Emit { kind: String, data: Value },
-    Run { file: FileRun, input: Value },
+    Run { file: FileRun, environment: BTreeMap<String, String>, input: Value },
     AwaitEnd { run: Uuid },
     Cancel { run: Uuid },
     Resume { run: Uuid },
@@ -59,7 +60,9 @@ impl Host {
             Operation::Remove { name, namespace } => led_by("removed", true, engine.remove(name, namespace, by).await?),
             Operation::Call { tool, arguments } => json!(self.call_tool(&tool, arguments, by).await),
             Operation::Emit { kind, data } => json!(engine.emit(kind, data, by).await?),
-            Operation::Run { file, input } => json!({"run": engine.run_file(file, input, by).await?.run}),
+            Operation::Run { file, environment, input } => {
+                json!({"run": engine.run_file(file, environment, input, by).await?.run})
+            }
             Operation::AwaitEnd { run } => json!(engine.outcome(run).await?),
             Operation::Cancel { run } => {
                 engine.cancel(run, by).await.map(|()| json!({"run": run, "status": "cancelled"}))?

@@ -222,9 +222,11 @@ fn changed_only_by_hand(installed: &Deployment) -> Result<(), Error> {
 fn review(shared: &crate::engine::Shared, namespace: Option<&str>, checked: &mut Checked) {
     let has_secret = &|key: &str| shared.secrets.get(key).is_ok();
     Admission { policy: &shared.policy.read(), catalog: &shared.catalog.read(), has_secret, namespace }.review(checked);
-    for variable in checked.draft.iter().flat_map(|draft| draft.variables()) {
-        let cause =
-            format!("`user.{variable}` is given only by `factline run --var`; read `trigger`, or add `| default(...)`");
+    for variable in checked.draft.iter().flat_map(|draft| draft.secret_variables()) {
+        let cause = format!(
+            "`user.{variable}` reaches a key or a server, and once deployed `user` is the trigger's body, which is \
+             logged; write `${{secret.KEY}}` there"
+        );
         checked.errors.push(Problem::new("steps", cause));
     }
 }

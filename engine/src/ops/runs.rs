@@ -1,11 +1,15 @@
 //! Starting runs by hand, and stepping into them.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use factline_store::Origin;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::oneshot;
 use uuid::Uuid;
 
+use crate::run::Private;
 use crate::scheduler::{Launch, Watcher};
 use crate::{Deployment, Engine, Error, FileRun, Outcome, Problem};
 
@@ -37,7 +41,15 @@ impl Engine {
     }
 
     /// Runs a playbook without installing it. Its text is kept in the run's first fact.
-    pub async fn run_file(&self, mut file: FileRun, mut input: Value, origin: Origin) -> Result<Started, Error> {
+    ///
+    /// `environment` is what the caller's process offers to verbs that look there for keys and programs.
+    pub async fn run_file(
+        &self,
+        mut file: FileRun,
+        mut environment: BTreeMap<String, String>,
+        mut input: Value,
+        origin: Origin,
+    ) -> Result<Started, Error> {
         let checked = self.check_text(file.yaml.clone()).await?;
         let errors = || checked.errors.iter().map(Problem::to_string).collect::<Vec<_>>().join("\n");
         let playbook = checked.playbook.clone().ok_or_else(|| Error::Refused(errors()))?;
@@ -49,9 +61,16 @@ impl Engine {
                 flags.join(" ")
             )));
         }
+        if !playbook.steps.iter().any(|step| step.verb.contract.reads_environment) {
+            environment.clear();
+        }
+        let vars = playbook.secret_variables().into_iter().filter_map(|name| file.vars.shift_remove_entry(name));
+        let private = Private { vars: vars.collect(), environment: Arc::new(environment) };
+        private.hide_in(&self.0.secrets);
         let masker = self.0.secrets.masker();
         file.vars.values_mut().chain([&mut input]).for_each(|value| masker.mask(value));
-        self.launch(Launch::of_file(playbook, file, input, origin)).await
+        let private = Some(private).filter(|private| !private.is_empty());
+        self.launch(Launch { private, ..Launch::of_file(playbook, file, input, origin) }).await
     }
 
     async fn launch(&self, launch: Launch) -> Result<Started, Error> {

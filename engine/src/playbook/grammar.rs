@@ -22,6 +22,9 @@ pub(super) struct PlaybookKeys {
     pub tool: Option<Value>,
     #[schemars(with = "Option<ConcurrencyKeys>")]
     pub concurrency: Option<Value>,
+    /// Outside tool servers by name, for `mcp.call` and for a model's `mcp://name` tools.
+    #[schemars(with = "Option<std::collections::BTreeMap<String, super::Server>>")]
+    pub mcp_servers: Option<Map<String, Value>>,
     /// Each step follows the one above, unless it has `needs`.
     #[schemars(with = "Option<Vec<StepKeys>>")]
     pub steps: Option<Vec<Value>>,

@@ -5,12 +5,13 @@ mod flow;
 mod grammar;
 mod parse;
 mod problems;
+mod servers;
 mod shape;
 mod step;
 mod trigger;
 mod yaml;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 pub(crate) use grammar::{Backoff, Names, OnError, Retry};
@@ -18,6 +19,7 @@ pub use grammar::{Tool, playbook_schema};
 pub use parse::{Checked, check, check_slug};
 pub(crate) use parse::{LANGUAGE, compile};
 pub use problems::Problem;
+pub use servers::Server;
 pub use trigger::{check_route, compile_input_schema};
 
 use crate::expr::{Condition, Reference};
@@ -31,6 +33,7 @@ pub struct Playbook {
     pub tool: Option<Tool>,
     pub(crate) trigger: Option<Trigger>,
     pub(crate) concurrency: Option<Concurrency>,
+    pub(crate) servers: BTreeMap<String, Template>,
     /// The main steps, and after them those of `on_failure`.
     pub(crate) steps: Vec<Step>,
     pub(crate) main_steps: usize,
@@ -58,6 +61,8 @@ pub(crate) struct Step {
     pub verb: Arc<Declared>,
     pub with: Template,
     pub uses_secrets: bool,
+    /// The `mcp_servers` that it names.
+    pub servers: Vec<String>,
     pub needs: Vec<usize>,
     /// Has no `needs` of its own, so `prev` looks past skipped steps.
     pub follows: bool,
@@ -120,7 +125,7 @@ impl Playbook {
     }
 
     pub fn secrets(&self) -> BTreeSet<&str> {
-        self.steps.iter().flat_map(|step| step.with.secrets()).collect()
+        self.steps.iter().map(|step| &step.with).chain(self.servers.values()).flat_map(Template::secrets).collect()
     }
 
     /// The pages that it publishes under a fixed name.
@@ -134,11 +139,22 @@ impl Playbook {
         self.required_reads("user").into_iter().filter_map(Reference::first_key).collect()
     }
 
+    /// The `--var` names that reach a credential or a server, and so are handled as secrets.
+    pub(crate) fn secret_variables(&self) -> BTreeSet<&str> {
+        let credentials = self
+            .steps
+            .iter()
+            .flat_map(|step| step.verb.contract.credentials.iter().filter_map(|argument| step.with.get(argument)));
+        let reads = credentials.chain(self.servers.values()).flat_map(Template::references);
+        reads.filter(|read| read.root == "user").filter_map(Reference::first_key).collect()
+    }
+
     /// The paths under `root` that a step fails without.
     pub(crate) fn required_reads(&self, root: &str) -> Vec<&Reference> {
         let in_steps = self.steps.iter().flat_map(Step::value_reads);
         let in_key = self.concurrency.iter().flat_map(|concurrency| concurrency.key.references());
-        in_steps.chain(in_key).filter(|read| read.root == root && !read.optional).collect()
+        let in_servers = self.servers.values().flat_map(Template::references);
+        in_steps.chain(in_key).chain(in_servers).filter(|read| read.root == root && !read.optional).collect()
     }
 
     /// The steps that `prev` can mean at `position`, nearest first.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::grammar::{ConcurrencyKeys, PlaybookKeys};
 use super::problems::Problems;
-use super::{Concurrency, Playbook, Problem, arguments, flow, step, trigger, yaml};
+use super::{Concurrency, Playbook, Problem, arguments, flow, servers, step, trigger, yaml};
 use crate::expr::TextRule;
 use crate::{Limits, Template, Verbs};
 
@@ -97,7 +97,12 @@ fn read(text: &str, verbs: &Verbs, limits: &Limits, problems: &mut Problems) -> 
         |step: &super::Step| step.verb.contract.replies || step.with.written().to_string().contains("/in/_reply/");
     let answers = tool.is_some() || steps.iter().any(replies);
     let (name, description, main_steps) = (name.into(), keys.description, main.len().min(steps.len()));
-    Some((Playbook { name, description, tool, trigger, concurrency, steps, main_steps, positions, answers }, named))
+    let servers = servers::read(&keys.mcp_servers.unwrap_or_default(), problems);
+    servers::check_names(&servers, &steps, main_steps, problems);
+    Some((
+        Playbook { name, description, tool, trigger, concurrency, servers, steps, main_steps, positions, answers },
+        named,
+    ))
 }
 
 fn read_concurrency(written: &serde_json::Value, problems: &mut Problems) -> Concurrency {

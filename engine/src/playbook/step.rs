@@ -165,6 +165,7 @@ fn read(
     Step {
         id: id.into(),
         uses_secrets: !with.secrets().is_empty(),
+        servers: verb.verb.servers(&with),
         timeout: keys.timeout.or(verb.contract.timeout),
         verb,
         with,

@@ -53,10 +53,12 @@ pub struct StepReport {
 }
 
 impl StepReport {
-    /// What one `Fact.Step.*` says about its attempt.
+    /// What one `Fact.Step.*`, or a model's `Fact.Tool.*`, says about its attempt.
     pub fn of(fact: &Fact) -> Option<Self> {
         let status = match &*fact.kind {
-            kinds::STEP_STARTED => "running",
+            kinds::STEP_STARTED | kinds::TOOL_CALLED => "running",
+            kinds::TOOL_RETURNED if fact.data.value()["is_error"] == true => "failed",
+            kinds::TOOL_RETURNED => "completed",
             kinds::STEP_WAITING => "waiting",
             kinds::STEP_COMPLETED => "completed",
             kinds::STEP_FAILED => "failed",
@@ -70,7 +72,7 @@ impl StepReport {
             step: text("step")?,
             path: text("path")?,
             attempt: data["attempt"].as_u64().unwrap_or(0),
-            verb: text("verb"),
+            verb: text("tool").or_else(|| text("verb")),
             status,
             ended_at: (!matches!(status, "running" | "waiting")).then(|| time.clone()),
             started_at: time,

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Attempt, Change, Event, Lane, Path, Phase, Run, Stage, Status, StepEvent};
 use crate::playbook::{Backoff, Repeat};
-use crate::{Failure, FailureKind, Limits, Period, Wait};
+use crate::{Failure, FailureKind, Limits, Period, Wait, Work};
 
 /// A peer may ask for patience, but cannot park a run for good.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 3600);
@@ -64,10 +64,7 @@ impl Run {
         }
 
         let first_call = |item| {
-            Decision::Call(Attempt {
-                path: Path { step: position, item, round: step.repeat.as_ref().map(|_| 1) },
-                number: 1,
-            })
+            Decision::Call(Attempt { path: Path { item, round: step.repeat.as_ref().map(|_| 1), ..whole }, number: 1 })
         };
         if step.for_each.is_none() {
             return progress.lanes.is_empty().then(|| first_call(None));
@@ -109,8 +106,11 @@ impl Run {
                 Change::completed(json!({})).of(attempt)
             }
             Phase::Waiting { deadline: Some(deadline), .. } if *deadline <= now => {
-                let limit = self.playbook.steps[attempt.path.step].timeout.unwrap_or_default();
+                let limit = self.patience(attempt.path).unwrap_or_default();
                 self.failed(attempt, FailureKind::Timeout.because(format!("timed out after {limit} of waiting")), now)
+            }
+            Phase::Tools { deadline } => {
+                return self.decide_turn(attempt, lane, deadline.is_some_and(|at| at <= now), now);
             }
             Phase::BetweenRounds => {
                 return Some(self.next_round(
@@ -154,10 +154,8 @@ impl Run {
 
     /// A failed attempt, with the time of the next if there is to be one.
     pub fn failed(&self, attempt: Attempt, failure: Failure, now: Timestamp) -> StepEvent {
-        let lane =
-            self.steps[attempt.path.step].lanes.get(&attempt.path.item).filter(|lane| lane.round == attempt.path.round);
-        let earlier = lane.map_or(0, |lane| lane.failures);
-        let retry = self.playbook.steps[attempt.path.step].retry;
+        let earlier = self.lane(attempt.path).map_or(0, |lane| lane.failures);
+        let retry = self.playbook.steps[attempt.path.step].retry.filter(|_| attempt.path.tool.is_none());
         let retry_at =
             retry.filter(|retry| earlier + 1 < retry.attempts && failure.kind.retry_can_help()).map(|retry| {
                 let factor = match retry.backoff {
@@ -172,21 +170,38 @@ impl Run {
     }
 
     pub fn waiting(&self, attempt: Attempt, wait: Wait, now: Timestamp) -> StepEvent {
-        let deadline = self.playbook.steps[attempt.path.step].timeout.map(|timeout| timeout.after(now));
+        let deadline = match wait {
+            Wait::Tools(_) => self.deadline(attempt, now),
+            _ => self.patience(attempt.path).map(|timeout| timeout.after(now)),
+        };
         Change::Waiting { wait, deadline }.of(attempt)
+    }
+
+    /// How long a call may wait.
+    fn patience(&self, path: Path) -> Option<Period> {
+        match self.tool_call(path).map(|call| &call.work) {
+            Some(Work::Run { timeout, .. }) => *timeout,
+            _ => self.playbook.steps[path.step].timeout,
+        }
     }
 
     /// What a crash did to the calls that it cut off.
     pub fn interruptions(&self, now: Timestamp) -> Vec<StepEvent> {
         let cut_off = |(attempt, lane): (Attempt, &Lane)| {
             let Phase::Running { repeatable } = lane.phase else { return None };
-            let again = repeatable || self.playbook.steps[attempt.path.step].retry.is_some();
-            let next = match again {
-                true => "it is run again".to_owned(),
-                false => format!("check whether it took effect; `factline resume {}` runs it again", self.header.run),
+            let is_tool = attempt.path.tool.is_some();
+            let again = repeatable || !is_tool && self.playbook.steps[attempt.path.step].retry.is_some();
+            let (what, next) = match (is_tool, again) {
+                (true, true) => ("call", "it is made again".to_owned()),
+                (true, false) => ("call", "it may or may not have taken effect".to_owned()),
+                (false, true) => ("step", "it is run again".to_owned()),
+                (false, false) => {
+                    let run = self.header.run;
+                    ("step", format!("check whether it took effect; `factline resume {run}` runs it again"))
+                }
             };
             let failure =
-                FailureKind::Interrupted.because(format!("interrupted: the host stopped during this step; {next}"));
+                FailureKind::Interrupted.because(format!("interrupted: the host stopped during this {what}; {next}"));
             Some(Change::Failed { failure, retry_at: again.then_some(now) }.of(attempt))
         };
         (0..self.steps.len()).flat_map(|position| self.lanes(position)).filter_map(cut_off).collect()

@@ -1,17 +1,18 @@
 //! What can happen to a run, and how each event is written as a fact.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use factline_store::{Data, Fact, Seq};
+use factline_store::{Data, Fact, Seq, scalar_text};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
 use super::{Path, Run};
-use crate::{Failure, FailureKind, Reply, Wait, kinds};
+use crate::{Failure, FailureKind, Reply, Secrets, ToolCall, Wait, Work, kinds};
 
 /// Stands in facts for the output of a `sensitive` step.
 pub(crate) const SENSITIVE: &str = "[sensitive]";
@@ -54,8 +55,29 @@ pub(crate) struct Parent {
 pub struct FileRun {
     pub yaml: String,
     pub workspace: PathBuf,
+    /// The folder that holds the file.
+    pub folder: PathBuf,
     /// What `user` holds.
     pub vars: Map<String, Value>,
+}
+
+/// What a file's run is given that no fact may hold. It is stored encrypted, under the run's first fact.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Private {
+    /// The rest of `user`.
+    pub vars: Map<String, Value>,
+    pub environment: Arc<BTreeMap<String, String>>,
+}
+
+impl Private {
+    pub fn is_empty(&self) -> bool {
+        self.vars.is_empty() && self.environment.is_empty()
+    }
+
+    /// Has the variables masked from now on. A verb does that for what it takes from the environment.
+    pub fn hide_in(&self, secrets: &Secrets) {
+        self.vars.iter().for_each(|(name, value)| secrets.hide(name, &scalar_text(value)));
+    }
 }
 
 /// One try at one call. A result for any other attempt than the latest is stale.
@@ -120,7 +142,7 @@ struct RunRecord<'a> {
     cause: Option<&'a Cause>,
 }
 
-/// The data of every `Fact.Step.*`.
+/// The data of every `Fact.Step.*`, and of a model's `Fact.Tool.*`.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 struct StepRecord<'a> {
@@ -130,7 +152,13 @@ struct StepRecord<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     attempt: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none", skip_deserializing)]
-    verb: Option<&'static str>,
+    tool: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none", skip_deserializing)]
+    arguments: Option<&'a Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    is_error: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none", skip_deserializing)]
+    verb: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     digest: Option<Cow<'a, str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -151,6 +179,25 @@ struct StepRecord<'a> {
     error: Option<Cow<'a, str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     retry_at: Option<Timestamp>,
+}
+
+impl<'a> StepRecord<'a> {
+    /// Makes a step's record into that of a tool call, and gives its type.
+    fn describe_tool(&mut self, call: &'a ToolCall, kind: &'static str) -> &'static str {
+        self.tool = Some(&call.tool);
+        self.verb = if let Work::Run { verb, .. } = &call.work { self.verb.and(Some(verb)) } else { None };
+        match kind {
+            kinds::STEP_WAITING => kind,
+            kinds::STEP_STARTED => {
+                self.arguments = Some(&call.arguments);
+                kinds::TOOL_CALLED
+            }
+            _ => {
+                self.is_error = Some(kind == kinds::STEP_FAILED);
+                kinds::TOOL_RETURNED
+            }
+        }
+    }
 }
 
 impl Run {
@@ -192,8 +239,9 @@ impl Run {
                 kinds::STEP_WAITING
             }
             Change::Completed { output, reply } => {
-                record.output = Some(if step.sensitive { Arc::new(SENSITIVE.into()) } else { output.clone() });
-                (record.reply, record.sensitive) = (reply.as_ref().map(Cow::Borrowed), step.sensitive.then_some(true));
+                let sensitive = self.is_sensitive(attempt.path);
+                record.output = Some(if sensitive { Arc::new(SENSITIVE.into()) } else { output.clone() });
+                (record.reply, record.sensitive) = (reply.as_ref().map(Cow::Borrowed), sensitive.then_some(true));
                 kinds::STEP_COMPLETED
             }
             Change::Failed { failure, retry_at } => {
@@ -202,17 +250,19 @@ impl Run {
                 kinds::STEP_FAILED
             }
         };
+        let kind = self.tool_call(attempt.path).map_or(kind, |call| record.describe_tool(call, kind));
         Ok((kind, Data::new(&record)?))
     }
 
     /// The event that a fact records, if it is one of this run's.
     pub fn decode(&self, fact: &Fact) -> Result<Option<Event>, String> {
         let unreadable = |cause: &dyn std::fmt::Display| format!("fact {} cannot be read: {cause}", fact.seq);
-        let is_ours = fact.kind.starts_with("Fact.Step.") || fact.kind.starts_with("Fact.Run.");
+        let is_call = fact.kind.starts_with("Fact.Step.") || fact.kind.starts_with("Fact.Tool.");
+        let is_ours = is_call || fact.kind.starts_with("Fact.Run.");
         if !is_ours || fact.kind == kinds::RUN_QUEUED || fact.kind == kinds::RUN_SUPPRESSED {
             return Ok(None);
         }
-        let record: StepRecord = match fact.kind.starts_with("Fact.Step.") {
+        let record: StepRecord = match is_call {
             true => serde_json::from_str(fact.data.text()),
             false => {
                 Uuid::deserialize(&fact.data.value()["run"]).map(|run| StepRecord { run, ..StepRecord::default() })
@@ -232,16 +282,16 @@ impl Run {
                     .map(|c| Some(Event::Failed(c)))
                     .map_err(|e| unreadable(&e));
             }
-            kinds::STEP_STARTED => Change::Started { repeatable: record.repeatable == Some(true) },
+            kinds::STEP_STARTED | kinds::TOOL_CALLED => Change::Started { repeatable: record.repeatable == Some(true) },
             kinds::STEP_WAITING => {
                 let wait = record.wait.ok_or_else(|| unreadable(&"it names no wait"))?.into_owned();
                 Change::Waiting { wait, deadline: record.deadline }
             }
-            kinds::STEP_COMPLETED => Change::Completed {
+            kinds::STEP_COMPLETED | kinds::TOOL_RETURNED if record.is_error != Some(true) => Change::Completed {
                 output: record.output.unwrap_or_default(),
                 reply: record.reply.map(Cow::into_owned),
             },
-            kinds::STEP_FAILED => {
+            kinds::STEP_FAILED | kinds::TOOL_RETURNED => {
                 let failure = record.kind.unwrap_or(FailureKind::Internal).because(record.error.unwrap_or_default());
                 Change::Failed { failure, retry_at: record.retry_at }
             }

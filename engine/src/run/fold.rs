@@ -25,6 +25,10 @@ impl Run {
     fn apply_to_step(&mut self, StepEvent { attempt, change, .. }: StepEvent, time: Timestamp) {
         let path = attempt.path;
         let progress = &mut self.steps[path.step];
+        if let Some(tool) = path.tool {
+            let lane = progress.lanes.get_mut(&path.item);
+            return lane.map_or((), |lane| lane.apply_to_tool(tool.index, attempt.number, change, time));
+        }
         progress.stage = Stage::Active;
         if let Some(opened) = path.item.map(|item| item as usize + 1).filter(|&opened| opened > progress.results.len())
         {
@@ -34,6 +38,9 @@ impl Run {
             Change::Started { repeatable } => progress.lane(attempt, time).phase = Phase::Running { repeatable },
             Change::Waiting { wait: Wait::Round { until }, .. } => {
                 progress.lane(attempt, time).phase = Phase::Due(until)
+            }
+            Change::Waiting { wait: Wait::Tools(turn), deadline } => {
+                progress.lane(attempt, time).open_turn(turn, deadline, time);
             }
             Change::Waiting { wait, deadline } => {
                 progress.lane(attempt, time).phase = Phase::Waiting { wait, deadline }
@@ -103,13 +110,14 @@ impl Progress {
     /// The lane of an attempt, opened or moved on to it.
     fn lane(&mut self, attempt: Attempt, time: Timestamp) -> &mut Lane {
         let round = attempt.path.round;
-        let new =
-            || Lane { phase: Phase::Due(time), attempt: 0, failures: 0, round, rounds: Vec::new(), since: (time, 0) };
-        let lane = self.lanes.entry(attempt.path.item).or_insert_with(new);
+        let lane = self.lanes.entry(attempt.path.item).or_insert_with(|| Lane::new(round, time));
         if lane.round != round {
-            (lane.round, lane.failures) = (round, 0);
+            (lane.round, lane.failures, lane.attempt) = (round, 0, 0);
+            lane.turns.clear();
         }
-        lane.attempt = attempt.number;
+        if std::mem::replace(&mut lane.attempt, attempt.number) != attempt.number {
+            lane.began = time;
+        }
         lane
     }
 

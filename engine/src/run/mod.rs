@@ -11,6 +11,7 @@ mod path;
 mod scope;
 #[cfg(test)]
 mod simulation;
+mod tools;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -24,10 +25,10 @@ use uuid::Uuid;
 
 pub(crate) use decide::Decision;
 pub use event::FileRun;
-pub(crate) use event::{Attempt, Cause, Change, Event, Header, Parent, SENSITIVE, StepEvent};
-pub(crate) use path::Path;
+pub(crate) use event::{Attempt, Cause, Change, Event, Header, Parent, Private, SENSITIVE, StepEvent};
+pub(crate) use path::{Path, ToolPlace};
 
-use crate::{Failure, Playbook, Reply, Wait};
+use crate::{Failure, PastTurn, Playbook, Reply, Wait};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -65,6 +66,7 @@ pub(crate) struct Run {
     pub status: Status,
     /// The first failure of a main step.
     pub failure: Option<Cause>,
+    pub private: Private,
     trigger: Arc<Fact>,
     started_at: Timestamp,
     steps: Vec<Progress>,
@@ -109,6 +111,11 @@ struct Lane {
     rounds: Vec<Arc<Value>>,
     /// When, and after how many rounds, `repeat`'s limits began to count.
     since: (Timestamp, u32),
+    /// When the latest attempt did.
+    began: Timestamp,
+    turns: Vec<PastTurn>,
+    /// The calls of the last turn that have not ended.
+    tools: BTreeMap<u32, Lane>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -116,6 +123,7 @@ enum Phase {
     Due(Timestamp),
     Running { repeatable: bool },
     Waiting { wait: Wait, deadline: Option<Timestamp> },
+    Tools { deadline: Option<Timestamp> },
     BetweenRounds,
     Failed,
 }
@@ -125,7 +133,17 @@ impl Run {
     pub fn new(header: Arc<Header>, playbook: Arc<Playbook>, trigger: Arc<Fact>) -> Self {
         let steps = playbook.steps.iter().map(|_| Progress::default()).collect();
         let (status, started_at) = (Status::Queued, Timestamp::UNIX_EPOCH);
-        Self { header, playbook, status, failure: None, trigger, started_at, steps, reply: None }
+        Self {
+            header,
+            playbook,
+            status,
+            failure: None,
+            private: Private::default(),
+            trigger,
+            started_at,
+            steps,
+            reply: None,
+        }
     }
 
     /// Its first reply, or else the output of the last main step that ran.
@@ -136,6 +154,11 @@ impl Run {
             Some(if self.playbook.steps[position].sensitive { SENSITIVE.into() } else { Value::clone(output) })
         };
         self.reply.as_ref().map(|reply| reply.body.clone()).or_else(last_output).unwrap_or_default()
+    }
+
+    /// Whether a call's output is kept out of facts. A model's tool calls are always on record.
+    pub fn is_sensitive(&self, path: Path) -> bool {
+        self.playbook.steps[path.step].sensitive && path.tool.is_none()
     }
 
     pub fn has_replied(&self) -> bool {
@@ -176,7 +199,7 @@ impl Run {
         let times = self.live_lanes().flat_map(|(_, lane)| match lane.phase {
             Phase::Due(at) => [Some(at), None],
             Phase::Waiting { wait: Wait::Sleep { until }, deadline } => [Some(until), deadline],
-            Phase::Waiting { deadline, .. } => [None, deadline],
+            Phase::Waiting { deadline, .. } | Phase::Tools { deadline } => [None, deadline],
             _ => [None, None],
         });
         times.flatten().min()
@@ -204,15 +227,34 @@ impl Run {
         live.flat_map(|position| self.lanes(position))
     }
 
+    /// Each of a step's lanes, and after it those of its tools.
     fn lanes(&self, step: usize) -> impl Iterator<Item = (Attempt, &Lane)> {
-        let attempt =
-            move |item, lane: &Lane| Attempt { path: Path { step, item, round: lane.round }, number: lane.attempt };
-        self.steps[step].lanes.iter().map(move |(&item, lane)| (attempt(item, lane), lane))
+        self.steps[step].lanes.iter().flat_map(move |(&item, lane)| {
+            let path = Path { step, item, round: lane.round, tool: None };
+            std::iter::once((Attempt { path, number: lane.attempt }, lane)).chain(lane.tool_lanes(path))
+        })
+    }
+
+    /// The step's own lane for a path, if it is at that round.
+    fn lane(&self, path: Path) -> Option<&Lane> {
+        self.steps[path.step].lanes.get(&path.item).filter(|lane| lane.round == path.round)
     }
 }
 
 impl Progress {
     fn is_calling(&self) -> bool {
-        self.lanes.values().any(|lane| matches!(lane.phase, Phase::Running { .. }))
+        self.lanes.values().any(Lane::is_calling)
+    }
+}
+
+impl Lane {
+    fn new(round: Option<u32>, time: Timestamp) -> Self {
+        let (rounds, turns, tools) = Default::default();
+        let (phase, since) = (Phase::Due(time), (time, 0));
+        Self { phase, attempt: 0, failures: 0, round, rounds, since, began: time, turns, tools }
+    }
+
+    fn is_calling(&self) -> bool {
+        matches!(self.phase, Phase::Running { .. }) || self.tools.values().any(Self::is_calling)
     }
 }

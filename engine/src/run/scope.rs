@@ -1,5 +1,6 @@
 //! What a run's expressions see.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use factline_store::{format_time, scalar_text};
@@ -7,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Path, Run};
 use crate::expr::{Reference, Rendering, Scope, Segment, resolve_in_fact};
-use crate::{Failure, FailureKind, Limits};
+use crate::{Failure, FailureKind, Limits, Server, from_value};
 
 pub(super) struct RunScope<'r> {
     run: &'r Run,
@@ -33,7 +34,10 @@ impl Scope for RunScope<'_> {
             "item" => Arc::new(progress.items.get()?.as_ref().ok()?.get(here.item? as usize)?.clone()),
             "index" => Arc::new(here.item?.into()),
             "last" => progress.lanes.get(&here.item)?.rounds.last()?.clone(),
-            "user" => Arc::new(run.header.file.as_ref()?.vars.clone().into()),
+            "user" => match &run.header.file {
+                Some(file) => Arc::new(file.vars.clone().into_iter().chain(run.private.vars.clone()).collect()),
+                None => Arc::new(run.trigger.data.value().get("body").unwrap_or(run.trigger.data.value()).clone()),
+            },
             "error" => {
                 let cause = run.failure.as_ref()?;
                 Arc::new(json!({"step": cause.step, "kind": cause.kind, "message": cause.error}))
@@ -89,6 +93,23 @@ impl Run {
             secret,
             room: limits.output_bytes,
         })
+    }
+
+    /// The `mcp_servers` that a call's step names, worked out.
+    pub fn servers(
+        &self,
+        path: Path,
+        secret: &dyn Fn(&str) -> Result<String, Failure>,
+        limits: &Limits,
+    ) -> Result<BTreeMap<String, Server>, Failure> {
+        let named = self.playbook.steps[path.step].servers.iter();
+        let render = |(name, server): (&String, &crate::Template)| {
+            let server =
+                server.render(&mut Rendering { scope: &self.scope(path), secret, room: limits.output_bytes })?;
+            let refused = |cause| FailureKind::Arguments.because(format!("mcp_servers.{name}: {cause}"));
+            Ok((name.clone(), from_value(server).map_err(refused)?))
+        };
+        named.filter_map(|name| self.playbook.servers.get_key_value(name)).map(render).collect()
     }
 
     /// What later steps take from the outputs of `sensitive` ones, by the step that gave it. The rest

@@ -1,5 +1,6 @@
 //! Taking a run's steps: each decision is recorded or becomes a call, and each answer a fact.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -14,7 +15,7 @@ use super::Scheduler;
 use super::lifecycle::Active;
 use crate::run::{Attempt, Change, Decision, Event, StepEvent};
 use crate::verb::dispatch::{self, Dispatch};
-use crate::{Answer, Call, Effect, Failure, FailureKind, Page, kinds};
+use crate::{Answer, Call, Effect, Environment, Failure, FailureKind, Page, kinds};
 
 /// A run takes this many decisions before it has to share the turn.
 const DECISIONS_BEFORE_YIELDING: usize = 8;
@@ -30,7 +31,7 @@ impl Scheduler {
                 None => return self.rest(active),
                 Some(Decision::Call(attempt)) => self.call(&mut active, attempt, now),
                 Some(Decision::Record(event)) => {
-                    self.before_recording(&active, &event);
+                    self.before_recording(&mut active, &event);
                     self.record(&mut active, event);
                 }
             }
@@ -41,11 +42,12 @@ impl Scheduler {
         self.check_in(active);
     }
 
-    fn before_recording(&mut self, active: &Active, event: &Event) {
+    fn before_recording(&mut self, active: &mut Active, event: &Event) {
         match event {
             Event::Completed => self.reply_with_result(active),
-            // A call that has given up on its run must not leave that run going.
+            // A call that is given up must leave nothing going.
             Event::Step(StepEvent { attempt, change: Change::Failed { .. }, .. }) => {
+                active.calls.remove(attempt).inspect(AbortHandle::abort);
                 let given_up = active.run.children().filter(|(waiting, _)| waiting == attempt);
                 given_up.for_each(|(_, child)| self.cancel_later(child, active.origin.clone()));
             }
@@ -53,36 +55,65 @@ impl Scheduler {
         }
     }
 
-    fn call(&mut self, active: &mut Active, attempt: Attempt, now: Timestamp) {
+    fn context(&self, active: &Active, attempt: Attempt, now: Timestamp) -> Call {
         let run = &active.run;
-        let call = Call {
+        let (workspace, folder) = match &run.header.file {
+            Some(file) => (Arc::from(&*file.workspace), Arc::from(&*file.folder)),
+            None => (self.workspace.clone(), self.workspace.clone()),
+        };
+        Call {
             run: run.header.run,
             playbook: run.header.playbook.clone(),
             namespace: active.origin.namespace.clone(),
             path: attempt.path.text(&run.playbook),
             attempt: attempt.number,
             now,
-            workspace: run
-                .header
-                .file
-                .as_ref()
-                .map_or_else(|| self.workspace.clone(), |file| Arc::from(&*file.workspace)),
+            workspace,
+            folder,
             limits: self.limits,
             secrets: self.shared.secrets.clone(),
             log: self.shared.bus.log().clone(),
-        };
-        let Dispatch { digest, safe_to_repeat, answer } =
-            match dispatch::prepare(run, attempt.path, call, active.sensitive.clone()) {
-                Ok(dispatch) => dispatch,
-                Err(failure) => return self.conclude(active, attempt, None, Err(failure)),
-            };
-        if run.playbook.steps[attempt.path.step].verb.contract.effect == Effect::None {
-            let answer = answer
-                .now_or_never()
-                .unwrap_or_else(|| Err(FailureKind::Internal.because("a verb with no effect waited")));
-            return self.conclude(active, attempt, Some(digest), answer);
+            turns: if attempt.path.tool.is_none() { run.turns(attempt.path).to_vec() } else { Vec::new() },
+            servers: BTreeMap::new(),
+            environment: Environment(run.private.environment.clone()),
+            attachments: active.attachments.clone(),
         }
+    }
 
+    fn call(&mut self, active: &mut Active, attempt: Attempt, now: Timestamp) {
+        let call = self.context(active, attempt, now);
+        match dispatch::prepare(&active.run, attempt, call, &self.shared.verbs, active.sensitive.clone()) {
+            Err(failure) => self.answer_at_once(active, attempt, None, Err(failure)),
+            Ok(Dispatch { effect: Effect::None, digest, answer, .. }) => {
+                let waited = || Err(FailureKind::Internal.because("a verb with no effect waited"));
+                self.answer_at_once(active, attempt, Some(digest), answer.now_or_never().unwrap_or_else(waited));
+            }
+            Ok(dispatch) => self.begin_effect(active, attempt, dispatch),
+        }
+    }
+
+    /// A step with no effect needs no fact for its start, but every tool call has one.
+    fn answer_at_once(
+        &mut self,
+        active: &mut Active,
+        attempt: Attempt,
+        mut digest: Option<String>,
+        answer: Result<Answer, Failure>,
+    ) {
+        if attempt.path.tool.is_some() {
+            let change = Change::Started { repeatable: true };
+            self.record(active, Event::Step(StepEvent { attempt, digest: digest.take(), change }));
+        }
+        self.conclude(active, attempt, digest, answer);
+    }
+
+    fn begin_effect(
+        &mut self,
+        active: &mut Active,
+        attempt: Attempt,
+        dispatch: Dispatch<impl Future<Output = Result<Answer, Failure>> + Send + 'static>,
+    ) {
+        let Dispatch { digest, safe_to_repeat, answer, .. } = dispatch;
         let change = Change::Started { repeatable: safe_to_repeat };
         self.record(active, Event::Step(StepEvent { attempt, digest: Some(digest), change }));
         let (abort, registration) = AbortHandle::new_pair();

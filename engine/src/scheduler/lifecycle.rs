@@ -14,7 +14,7 @@ use super::start::acting;
 use super::{Outcome, Scheduler, Timer};
 use crate::projections::runs::{Parked, RunRow};
 use crate::run::{Attempt, Cause, Change, Event, Run};
-use crate::{Error, FailureKind, Masker, Mode, Status, kinds};
+use crate::{Attachments, Error, FailureKind, Masker, Mode, Status, kinds};
 
 /// A run with more facts stays in memory while it waits. Reading them all back at each wait would
 /// make a long loop cost the square of its length.
@@ -42,6 +42,7 @@ pub(crate) struct Active {
     pub began: Timestamp,
     pub calls: HashMap<Attempt, AbortHandle>,
     pub sensitive: Option<Arc<Masker>>,
+    pub attachments: Attachments,
     /// False in a command, for a run that is not the command's own.
     pub is_driven: bool,
     pub facts: usize,
@@ -59,6 +60,7 @@ impl Active {
             began: first.time,
             calls,
             sensitive: None,
+            attachments: Attachments::default(),
             is_driven,
             facts: 1,
             has_started,
@@ -97,7 +99,7 @@ impl Scheduler {
                     self.shared.secrets.masker().mask_text(&mut failure.message);
                     active.sensitive.iter().for_each(|masker| masker.mask_text(&mut failure.message));
                 }
-                Change::Completed { output, .. } if active.run.playbook.steps[step.attempt.path.step].sensitive => {
+                Change::Completed { output, .. } if active.run.is_sensitive(step.attempt.path) => {
                     sealed = Some(Data::new(output).map(|data| self.shared.secrets.encrypt(data.text())));
                 }
                 _ => {}
@@ -205,9 +207,10 @@ impl Scheduler {
             let parked = (status == Status::Waiting).then(|| json!(tracked.parked).to_string());
             self.rows.insert(active.id(), RunRow { parked, ..row(&active, status) });
         }
-        // Sensitive outputs are read back from a table, which may not have them yet.
-        let is_dear =
-            active.facts > MOST_FACTS_TO_RELOAD || active.run.playbook.steps.iter().any(|step| step.sensitive);
+        // Encrypted values are read back from a table, which may not have them yet.
+        let is_encrypted =
+            !active.run.private.is_empty() || active.run.playbook.steps.iter().any(|step| step.sensitive);
+        let is_dear = active.facts > MOST_FACTS_TO_RELOAD || is_encrypted;
         if status == Status::Running || status == Status::Waiting && is_dear || self.mode == Mode::Command {
             tracked.active = Some(active);
         }
@@ -220,6 +223,9 @@ impl Scheduler {
         self.rows.insert(id, RunRow { ended_at: Some(Timestamp::now()), ..row(&active, status) });
         if let Some(slot) = &active.run.header.slot {
             self.leave_slot(slot, id, !active.has_started);
+        }
+        if status != Status::Failed && !active.run.private.is_empty() {
+            self.publisher.execute(statement!("DELETE FROM sensitive_outputs WHERE seq = ?", active.seq));
         }
         if status == Status::Cancelled {
             active.run.children().for_each(|(_, child)| self.cancel_later(child, active.origin.clone()));

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use factline_store::{Order, Query, Seq};
 use jiff::Timestamp;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use uuid::Uuid;
 
@@ -119,6 +120,10 @@ impl Scheduler {
         };
 
         let mut active = Active::new(Run::new(Arc::new(header), playbook, trigger), &first, self.mode == Mode::Host);
+        if active.run.header.file.is_some() {
+            active.run.private = self.unseal(seq)?.unwrap_or_default();
+            active.run.private.hide_in(&self.shared.secrets);
+        }
         if active.has_started {
             active.run.apply(Event::Started, first.time);
         }
@@ -126,9 +131,9 @@ impl Scheduler {
             let fact = fact?;
             let Some(mut event) = active.run.decode(&fact).map_err(Error::Refused)? else { continue };
             if let Event::Step(StepEvent { attempt, change: Change::Completed { output, .. }, .. }) = &mut event
-                && active.run.playbook.steps[attempt.path.step].sensitive
+                && active.run.is_sensitive(attempt.path)
             {
-                *output = Arc::new(self.sensitive_output(fact.seq)?);
+                *output = Arc::new(self.unseal(fact.seq)?.ok_or_else(|| undecryptable(fact.seq))?);
             }
             active.apply(event, fact.time);
         }
@@ -157,12 +162,15 @@ impl Scheduler {
         Ok(playbook)
     }
 
-    fn sensitive_output(&self, seq: Seq) -> Result<Value, Error> {
+    /// What was encrypted beside a fact, if anything.
+    fn unseal<T: DeserializeOwned>(&self, seq: Seq) -> Result<Option<T>, Error> {
         let sql = "SELECT value FROM sensitive_outputs WHERE seq = ?";
         let sealed: Option<Vec<u8>> = self.shared.bus.log().row(sql, [seq], |row| row.get(0))?;
-        let output = sealed.and_then(|sealed| serde_json::from_str(&self.shared.secrets.decrypt(&sealed)?).ok());
-        output.ok_or_else(|| {
-            Error::Refused(format!("the sensitive output of fact {seq} cannot be decrypted with this home's key"))
-        })
+        let open = |sealed: Vec<u8>| serde_json::from_str(&self.shared.secrets.decrypt(&sealed)?).ok();
+        sealed.map(|sealed| open(sealed).ok_or_else(|| undecryptable(seq))).transpose()
     }
+}
+
+fn undecryptable(seq: Seq) -> Error {
+    Error::Refused(format!("the sensitive value of fact {seq} cannot be decrypted with this home's key"))
 }

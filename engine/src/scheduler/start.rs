@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use factline_store::{Chain, Data, Draft, Fact, Origin, Source, scalar_text};
+use factline_store::{Chain, Data, Draft, Fact, Origin, Source, scalar_text, statement};
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 use uuid::Uuid;
@@ -11,7 +11,7 @@ use uuid::Uuid;
 use super::Scheduler;
 use super::lifecycle::{Active, Tracked};
 use crate::expr::TriggerScope;
-use crate::run::{Cause, Event, Header, Parent, Run};
+use crate::run::{Cause, Event, Header, Parent, Private, Run};
 use crate::{Deployment, Failure, FileRun, Playbook, Status, kinds};
 
 const LONGEST_KEY: usize = 4096;
@@ -32,6 +32,7 @@ pub(crate) struct Launch {
     pub ancestors: Vec<Arc<str>>,
     /// Why it must fail before its first step.
     pub fault: Option<Failure>,
+    pub private: Option<Private>,
 }
 
 impl Launch {
@@ -53,7 +54,7 @@ impl Launch {
     pub fn of_file(playbook: Arc<Playbook>, file: FileRun, input: Value, origin: Origin) -> Self {
         let header =
             Header { playbook: playbook.name.clone(), input: Some(input), file: Some(file), ..Header::default() };
-        Self { playbook, header, origin, trigger: None, ancestors: Vec::new(), fault: None }
+        Self { playbook, header, origin, trigger: None, ancestors: Vec::new(), fault: None, private: None }
     }
 
     fn deployed(deployment: &Deployment, origin: Origin) -> Self {
@@ -61,7 +62,15 @@ impl Launch {
         let header =
             Header { playbook: name.name.clone(), version: *version, deployed: Some(*seq), ..Header::default() };
         let origin = origin.in_namespace(name.namespace.clone());
-        Self { playbook: playbook.clone(), header, origin, trigger: None, ancestors: Vec::new(), fault: None }
+        Self {
+            playbook: playbook.clone(),
+            header,
+            origin,
+            trigger: None,
+            ancestors: Vec::new(),
+            fault: None,
+            private: None,
+        }
     }
 }
 
@@ -90,7 +99,7 @@ pub(super) fn called_with(input: &Value, playbook: &Playbook, first: &Fact) -> f
 impl Scheduler {
     /// Appends a run's first fact. Its steps are taken later in the turn.
     pub fn start(&mut self, launch: Launch) -> factline_store::Result<Uuid> {
-        let Launch { playbook, mut header, origin, trigger, ancestors, mut fault } = launch;
+        let Launch { playbook, mut header, origin, trigger, ancestors, mut fault, private } = launch;
         (header.run, header.ancestors) = (Uuid::now_v7(), ancestors);
         let trigger_given = |first: &Fact, header: &Header| match &trigger {
             Some(trigger) => Ok(trigger.clone()),
@@ -120,6 +129,11 @@ impl Scheduler {
         let first = self.append_unseen(draft, Some(header.clone()), None);
         let trigger = trigger_given(&first, &header).unwrap_or_else(|_| first.clone());
         let mut active = Active::new(Run::new(header.clone(), playbook, trigger), &first, true);
+        if let Some(private) = private {
+            let sealed = self.shared.secrets.encrypt(&json!(private).to_string());
+            self.publisher.execute(statement!("REPLACE INTO sensitive_outputs VALUES (?, ?)", first.seq, sealed));
+            active.run.private = private;
+        }
         if !must_queue {
             active.run.apply(Event::Started, first.time);
         }

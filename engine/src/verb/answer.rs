@@ -1,9 +1,13 @@
 //! What a verb can answer.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use uuid::Uuid;
+
+use super::Turn;
 
 /// All but `Done` are carried out by the engine, in the commit that records the step, and so happen
 /// exactly once.
@@ -66,6 +70,8 @@ pub enum Wait {
     Event { events: Vec<String>, filter: Map<String, Value> },
     /// The output is `{by, comment}`. With no `approvers`, anyone who may approve can.
     Approval { message: String, approvers: Vec<String> },
+    /// Further calls. When they have ended the verb is called again, with [`super::Call::turns`].
+    Tools(Arc<Turn>),
     /// Made by the engine, for [`Answer::Run`].
     Run { run: Uuid },
     /// Made by the engine, between the rounds of a `repeat`.

@@ -6,15 +6,50 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use serde_json::Value;
 
-use super::{Answer, Call, Wait};
-use crate::run::{Path, Run};
-use crate::{Effect, Failure, FailureKind, Masker, Secrets, Template, weight};
+use super::{Answer, Call, Declared, Verbs, Wait, Work};
+use crate::run::{Attempt, Run};
+use crate::{Effect, Failure, FailureKind, Masker, Period, Secrets, Template, weight};
 
 pub(crate) struct Dispatch<F> {
-    /// Of the arguments with each secret's key in place of its value, so a rotation does not change it.
     pub digest: String,
+    pub effect: Effect,
     pub safe_to_repeat: bool,
     pub answer: F,
+}
+
+/// One call of a step or of a model's tool, with its arguments worked out.
+pub(crate) struct Order {
+    pub verb: Arc<Declared>,
+    pub arguments: Value,
+    /// Of the arguments with each secret's key in place of its value, so a rotation does not change it.
+    pub digest: String,
+    timeout: Option<Period>,
+}
+
+impl Order {
+    pub fn of(run: &Run, attempt: Attempt, call: &Call, verbs: &Verbs) -> Result<Self, Failure> {
+        let (path, step) = (attempt.path, &run.playbook.steps[attempt.path.step]);
+        let digest = |arguments: &Value| call.secrets.digest(&serde_json::to_vec(arguments).unwrap_or_default());
+        match run.tool_call(path).map(|tool| &tool.work) {
+            Some(Work::Refuse(cause)) => Err(FailureKind::Arguments.because(cause)),
+            Some(Work::Run { verb, with, timeout }) => {
+                let verb = verbs.get(verb).ok_or_else(|| FailureKind::Internal.because(format!("no verb {verb}")))?;
+                let timeout = timeout.or(verb.contract.timeout);
+                Ok(Self { verb: verb.clone(), arguments: with.clone(), digest: digest(with), timeout })
+            }
+            None => {
+                let mut arguments = run.arguments(path, &|key| Ok(format!("${{secret.{key}}}")), &call.limits)?;
+                for name in step.verb.contract.comparisons {
+                    refuse_operators_in_data(name, step.with.get(name), &arguments[name])?;
+                }
+                let digest = digest(&arguments);
+                if step.uses_secrets {
+                    arguments = run.arguments(path, &|key| call.secrets.get(key), &call.limits)?;
+                }
+                Ok(Self { verb: step.verb.clone(), arguments, digest, timeout: step.timeout })
+            }
+        }
+    }
 }
 
 /// Works out a call's arguments and hands them to its verb. Nothing happens until `answer` is polled.
@@ -22,47 +57,43 @@ pub(crate) struct Dispatch<F> {
 /// `sensitive` masks what the run has taken from its `sensitive` steps.
 pub(crate) fn prepare(
     run: &Run,
-    path: Path,
-    call: Call,
+    attempt: Attempt,
+    mut call: Call,
+    verbs: &Verbs,
     sensitive: Option<Arc<Masker>>,
 ) -> Result<Dispatch<impl Future<Output = Result<Answer, Failure>> + Send + use<>>, Failure> {
-    let step = &run.playbook.steps[path.step];
-    let mut arguments = run.arguments(path, &|key| Ok(format!("${{secret.{key}}}")), &call.limits)?;
-    for name in step.verb.contract.comparisons {
-        refuse_operators_in_data(name, step.with.get(name), &arguments[name])?;
-    }
-    let digest = call.secrets.digest(&serde_json::to_vec(&arguments).unwrap_or_default());
-    if step.uses_secrets {
-        arguments = run.arguments(path, &|key| call.secrets.get(key), &call.limits)?;
-    }
+    let Order { verb, mut arguments, digest, timeout } = Order::of(run, attempt, &call, verbs)?;
+    let (contract, is_tool) = (verb.contract, attempt.path.tool.is_some());
+    call.servers = run.servers(attempt.path, &|key| call.secrets.get(key), &call.limits)?;
     let screen = Screen {
         secrets: call.secrets.clone(),
         sensitive,
-        keeps_output: step.sensitive,
+        keeps_output: run.is_sensitive(attempt.path),
         limit: call.limits.output_bytes,
     };
-    if !step.verb.contract.takes_secrets && !step.verb.contract.echoes {
+    if !contract.takes_secrets && !contract.echoes {
         // These verbs show their arguments to people, in places that no later masking reaches.
         screen.mask(&mut arguments);
     }
-    let prepared = step.verb.verb.prepare(arguments, call)?;
+    // A call without an effect spends its timeout on the wait that it asks for.
+    let timeout = timeout.filter(|_| contract.effect != Effect::None).map(|limit| {
+        let deadline = run.deadline(attempt, call.now).filter(|_| !is_tool);
+        (limit, deadline.map_or(limit.0, |at| at.duration_since(call.now).try_into().unwrap_or_default()))
+    });
+    let prepared = verb.verb.prepare(arguments, call)?;
 
-    // A step without an effect spends its timeout on the wait that it asks for.
-    let timeout = step.timeout.filter(|_| step.verb.contract.effect != Effect::None);
     let answer = async move {
         let work = AssertUnwindSafe(prepared.answer).catch_unwind();
-        let ended =
-            match timeout {
-                None => work.await,
-                Some(limit) => tokio::time::timeout(limit.0, work).await.unwrap_or_else(|_| {
-                    Ok(Err(FailureKind::Timeout
-                        .because(format!("timed out after {limit}; the step's `timeout` sets this"))))
-                }),
-            };
-        screen
-            .pass(ended.unwrap_or_else(|_| Err(FailureKind::Internal.because("the verb crashed; please report this")))?)
+        let ended = match timeout {
+            None => work.await,
+            Some((limit, left)) => tokio::time::timeout(left, work).await.map_err(|_| {
+                let hint = if is_tool { "" } else { "; the step's `timeout` sets this" };
+                FailureKind::Timeout.because(format!("timed out after {limit}{hint}"))
+            })?,
+        };
+        screen.pass(ended.map_err(|_| FailureKind::Internal.because("the verb crashed; please report this"))??)
     };
-    Ok(Dispatch { digest, safe_to_repeat: prepared.safe_to_repeat, answer })
+    Ok(Dispatch { digest, effect: contract.effect, safe_to_repeat: prepared.safe_to_repeat, answer })
 }
 
 /// With `id: ${trigger.body.id}`, a caller who sends `{"id": {"gt": 0}}` must not match every row.
@@ -121,6 +152,18 @@ impl Screen {
             }
             Answer::Wait(Wait::Approval { message, .. }) => self.mask_text(message),
             Answer::Wait(Wait::Event { filter, .. }) => filter.values_mut().for_each(|value| self.mask(value)),
+            Answer::Wait(Wait::Tools(turn)) => {
+                let turn = Arc::make_mut(turn);
+                self.admit(&mut turn.note, true)?;
+                for call in &mut turn.calls {
+                    [&mut call.id, &mut call.tool].into_iter().for_each(|text| self.mask_text(text));
+                    self.admit(&mut call.arguments, true)?;
+                    match &mut call.work {
+                        Work::Run { with, .. } => self.admit(with, true)?,
+                        Work::Refuse(cause) => self.mask_text(cause),
+                    }
+                }
+            }
             Answer::Wait(_) => {}
         }
         Ok(answer)

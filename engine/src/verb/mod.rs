@@ -2,23 +2,21 @@
 //! from one implementation of [`Verb`].
 
 mod answer;
+mod call;
 pub(crate) mod dispatch;
 mod registry;
+mod turn;
 
-use std::path::Path;
-use std::sync::Arc;
-
-use factline_store::Log;
-use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use uuid::Uuid;
 
 pub use answer::{Answer, Page, Reply, Wait};
+pub use call::{Attachments, Call, Environment};
 pub use registry::{Declared, Verbs, inline_schema};
+pub use turn::{PastTurn, ToolCall, Turn, Work};
 
-use crate::{Failure, Limits, Period, Secrets, Template};
+use crate::{Failure, Period, Template};
 
 pub trait Verb: Send + Sync + 'static {
     /// The step's `with`. Deny unknown fields; each field's comment is its documentation.
@@ -41,6 +39,11 @@ pub trait Verb: Send + Sync + 'static {
 
     /// Faults that the schema of `Input` cannot express, found at deploy.
     fn check(&self, _with: &Template, _findings: &mut Findings) {}
+
+    /// The `mcp_servers` that this step may use, itself or through its tools.
+    fn servers(&self, _with: &Template) -> Vec<String> {
+        Vec::new()
+    }
 
     /// Names a hidden verb that does this step's work instead. It may depend on `with` alone.
     fn stand_in(&self, _with: &Template) -> Option<&'static str> {
@@ -75,6 +78,10 @@ pub struct Contract {
     pub urls: &'static [&'static str],
     /// Arguments that map names to values or to operators. Only the author may write an operator.
     pub comparisons: &'static [&'static str],
+    /// Arguments that hold a key or a password. A `--var` that reaches one is handled as a secret.
+    pub credentials: &'static [&'static str],
+    /// Reads [`Call::environment`], so `factline run` keeps its variables, encrypted, until the run is over.
+    pub reads_environment: bool,
     /// False for a verb that writes its arguments to the log.
     pub takes_secrets: bool,
     /// Answers the caller that started the run.
@@ -83,7 +90,7 @@ pub struct Contract {
     pub publishes: bool,
     /// Gives back its arguments, so that they are the shape of its output.
     pub echoes: bool,
-    /// Reached only through [`Verb::stand_in`].
+    /// Reached only through [`Verb::stand_in`], or as a model's tool.
     pub hidden: bool,
 }
 
@@ -99,6 +106,8 @@ impl Contract {
             code: &[],
             urls: &[],
             comparisons: &[],
+            credentials: &[],
+            reads_environment: false,
             takes_secrets: true,
             replies: false,
             publishes: false,
@@ -113,29 +122,4 @@ impl Contract {
 pub struct Findings {
     pub errors: Vec<String>,
     pub warnings: Vec<String>,
-}
-
-/// What a verb may know about one call. How the run was started is not part of it.
-#[derive(Clone)]
-pub struct Call {
-    pub run: Uuid,
-    pub playbook: Arc<str>,
-    pub namespace: Arc<str>,
-    /// The step's id, with its item and round: `notify[3]`, `poll#2`.
-    pub path: String,
-    pub attempt: u32,
-    pub now: Timestamp,
-    /// All that file verbs may see, and the working folder of commands.
-    pub workspace: Arc<Path>,
-    pub limits: Limits,
-    /// For `${secret.KEY}` in the settings. Those in `with` are already filled in.
-    pub secrets: Secrets,
-    pub log: Log,
-}
-
-impl Call {
-    /// The same for every attempt of this call, across retries, crashes and resumes.
-    pub fn idempotency_key(&self) -> String {
-        format!("{}:{}", self.run, self.path)
-    }
 }

@@ -84,6 +84,7 @@ pub(crate) trait AnyVerb: Send + Sync {
     fn accepts(&self, arguments: Value) -> Result<(), String>;
     fn prepare(&self, arguments: Value, call: Call) -> Result<Prepared, Failure>;
     fn check(&self, with: &Template, findings: &mut Findings);
+    fn servers(&self, with: &Template) -> Vec<String>;
     fn stand_in(&self, with: &Template) -> Option<&'static str>;
 }
 
@@ -110,6 +111,10 @@ impl<V: Verb> AnyVerb for Arc<V> {
 
     fn check(&self, with: &Template, findings: &mut Findings) {
         V::check(self, with, findings);
+    }
+
+    fn servers(&self, with: &Template) -> Vec<String> {
+        V::servers(self, with)
     }
 
     fn stand_in(&self, with: &Template) -> Option<&'static str> {

@@ -38,9 +38,14 @@ impl Home {
             attempt: 1,
             now: jiff::Timestamp::now(),
             workspace: folder.path().into(),
+            folder: folder.path().into(),
             limits: Limits::default(),
             secrets: Secrets::new(&[7; 32]),
             log: Log::open(&log, &[]).unwrap(),
+            turns: Vec::new(),
+            servers: Default::default(),
+            environment: Default::default(),
+            attachments: Default::default(),
         };
         Self { resources: Resources::new(folder.path(), Settings::default()), template, folder }
     }

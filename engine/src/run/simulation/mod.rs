@@ -41,8 +41,8 @@ fn a_log_cut_after_any_fact_reaches_the_end_of_an_unbroken_run() {
     }
     // Guards against a generator that has stopped making the interesting cases.
     assert!(cuts > 2000 && resumes > 20, "{cuts} cuts, {resumes} resumes");
-    for kind in [kinds::RUN_COMPLETED, kinds::RUN_FAILED, kinds::STEP_WAITING, kinds::STEP_FAILED, kinds::STEP_SKIPPED]
-    {
+    let steps = [kinds::STEP_WAITING, kinds::STEP_FAILED, kinds::STEP_SKIPPED, kinds::TOOL_RETURNED];
+    for kind in [kinds::RUN_COMPLETED, kinds::RUN_FAILED].into_iter().chain(steps) {
         assert!(seen.contains(kind), "no run made a {kind}");
     }
 }

@@ -17,7 +17,7 @@ pub fn generate(random: &mut StdRng) -> Generated {
     let is_parallel = random.random_bool(0.5);
     let mut steps: Vec<Value> = Vec::new();
     for position in 0..random.random_range(2..7) {
-        let verb = ["compute", "repeatable", "unrepeatable", "sleep", "approve"].choose(random);
+        let verb = ["compute", "repeatable", "unrepeatable", "sleep", "approve", "chat"].choose(random);
         let mut step = json!({"id": format!("s{position}"), "run": verb, "with": {"n": "${trigger.n}"}});
         if position > 0 {
             let need = if is_parallel { random.random_range(0..position) } else { position - 1 };

@@ -10,7 +10,10 @@ use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
 use crate::run::{Attempt, Change, Decision, Event, Header, Path, Run, StepEvent};
-use crate::{Answer, Call, Contract, Effect, Failure, FailureKind, Limits, Period, Verb, Verbs, Wait, playbook};
+use crate::{
+    Answer, Call, Contract, Effect, Failure, FailureKind, Limits, PastTurn, Period, ToolCall, Turn, Verb, Verbs, Wait,
+    Work, playbook,
+};
 
 macro_rules! verbs {
     ($($name:literal $type:ident $effect:ident),*) => {
@@ -32,7 +35,11 @@ macro_rules! verbs {
         }
     };
 }
-verbs!("compute" Compute None, "repeatable" Get Repeatable, "unrepeatable" Post Unrepeatable, "sleep" Sleep None, "approve" Approve None);
+verbs!("compute" Compute None, "repeatable" Get Repeatable, "unrepeatable" Post Unrepeatable, "sleep" Sleep None, "approve" Approve None, "chat" Chat Repeatable);
+
+/// What the simulated model asks for, in each of its turns.
+const TOOLS: [&str; 3] = ["repeatable", "approve", "sleep"];
+const TURNS: usize = 2;
 
 pub struct World {
     pub run: Run,
@@ -123,7 +130,8 @@ impl World {
     }
 
     fn verb(&self, attempt: Attempt) -> &'static str {
-        self.run.playbook.steps[attempt.path.step].verb.contract.name
+        let own = self.run.playbook.steps[attempt.path.step].verb.contract.name;
+        attempt.path.tool.map_or(own, |tool| TOOLS[tool.index as usize])
     }
 
     fn call(&mut self, attempt: Attempt) {
@@ -134,7 +142,7 @@ impl World {
             "approve" => {
                 self.run.waiting(attempt, Wait::Approval { message: String::new(), approvers: Vec::new() }, self.now)
             }
-            verb => Change::Started { repeatable: verb == "repeatable" }.of(attempt),
+            verb => Change::Started { repeatable: verb != "unrepeatable" }.of(attempt),
         };
         self.pending.extend((self.verb(attempt) != "sleep").then_some(attempt));
         self.record(Event::Step(event));
@@ -142,6 +150,17 @@ impl World {
 
     /// The outside echoes the arguments, after failing as often as they say.
     fn answer(&mut self, attempt: Attempt) {
+        let turns = self.run.turns(attempt.path);
+        if let Some(call) = self.run.tool_call(attempt.path) {
+            return self.record(Event::Step(Change::completed(call.arguments.clone()).of(attempt)));
+        } else if self.verb(attempt) == "chat" {
+            let is_answered = |past: &PastTurn| past.results[0].as_deref() == Ok(&past.turn.note);
+            assert!(turns.iter().all(is_answered), "the model was called without its tools' results");
+            if turns.len() < TURNS {
+                let wait = Wait::Tools(Arc::new(turn(turns.len())));
+                return self.record(Event::Step(self.run.waiting(attempt, wait, self.now)));
+            }
+        }
         let echo = self.run.arguments(attempt.path, &|_| unreachable!(), &Limits::default()).and_then(|arguments| {
             let fails =
                 self.failures.get(&attempt.path).copied().unwrap_or(0) < arguments["fails"].as_u64().unwrap_or(0);
@@ -161,7 +180,7 @@ impl World {
         match &event {
             Event::Step(StepEvent { attempt, change: Change::Completed { output, .. }, .. }) => {
                 assert!(self.completed.insert(attempt.path), "{attempt:?} completed twice");
-                if self.run.playbook.steps[attempt.path.step].sensitive {
+                if self.run.is_sensitive(attempt.path) {
                     assert_eq!(fact.data.value()["output"], crate::run::SENSITIVE);
                     self.sealed.insert(fact.seq, output.clone());
                 }
@@ -187,4 +206,12 @@ impl World {
         let stages: Vec<_> = self.run.steps.iter().map(|progress| format!("{:?}", progress.stage)).collect();
         json!({"status": self.run.status, "failure": self.run.failure, "result": self.run.result(), "steps": stages})
     }
+}
+
+fn turn(number: usize) -> Turn {
+    let call = |verb: &str| {
+        let work = Work::Run { verb: verb.into(), with: json!({}), timeout: None };
+        ToolCall { id: verb.into(), tool: verb.into(), arguments: json!(number), work }
+    };
+    Turn { note: json!(number), calls: TOOLS.map(call).into() }
 }

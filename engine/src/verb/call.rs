@@ -1,0 +1,73 @@
+//! What a verb may know about one call. How the run was started is not part of it.
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use factline_store::Log;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use uuid::Uuid;
+
+use super::PastTurn;
+use crate::{Limits, Secrets, Server};
+
+#[derive(Clone)]
+pub struct Call {
+    pub run: Uuid,
+    pub playbook: Arc<str>,
+    pub namespace: Arc<str>,
+    /// The step's id, with its item, round and tool call: `notify[3]`, `poll#2`, `ask/1.0`.
+    pub path: String,
+    pub attempt: u32,
+    pub now: Timestamp,
+    /// All that file verbs may see, and the working folder of commands.
+    pub workspace: Arc<Path>,
+    /// Where the playbook's own modules and prompts are: beside its file, or else in the workspace.
+    pub folder: Arc<Path>,
+    pub limits: Limits,
+    /// For `${secret.KEY}` in the settings. Those in `with` are already filled in.
+    pub secrets: Secrets,
+    pub log: Log,
+    /// What this call has answered with [`super::Wait::Tools`] so far. Retries and crashes keep them.
+    pub turns: Vec<PastTurn>,
+    /// Those of the playbook's `mcp_servers` that [`super::Verb::servers`] named, with their secrets.
+    pub servers: BTreeMap<String, Server>,
+    pub environment: Environment,
+    pub attachments: Attachments,
+}
+
+impl Call {
+    /// The same for every attempt of this call, across retries, crashes and resumes.
+    pub fn idempotency_key(&self) -> String {
+        format!("{}:{}", self.run, self.path)
+    }
+}
+
+/// The variables of the command that ran the playbook's file, in front of the host's own.
+#[derive(Clone, Default)]
+pub struct Environment(pub(crate) Arc<BTreeMap<String, String>>);
+
+impl Environment {
+    pub fn get(&self, name: &str) -> Option<String> {
+        self.0.get(name).cloned().or_else(|| std::env::var(name).ok()).filter(|value| !value.is_empty())
+    }
+}
+
+/// What the calls of one run share, such as connections. It is dropped, on the scheduler's thread,
+/// when the run ends or is put aside to wait, so nothing in it may matter after a restart.
+#[derive(Clone, Default)]
+pub struct Attachments(Arc<Mutex<Vec<Arc<dyn Any + Send + Sync>>>>);
+
+impl Attachments {
+    /// The run's one value of this type.
+    pub fn get<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
+        let mut all = self.0.lock();
+        all.iter().find_map(|one| one.clone().downcast().ok()).unwrap_or_else(|| {
+            let new = Arc::<T>::default();
+            all.push(new.clone());
+            new
+        })
+    }
+}
