@@ -178,14 +178,14 @@ impl Template {
     }
 
     pub(crate) fn references(&self) -> Vec<&Reference> {
-        let read = |leaf| if let &Self::Expression(ref expression) = leaf { expression.references() } else { &[] };
-        self.leaves().into_iter().flat_map(read).collect()
+        let leaves = self.leaves().into_iter();
+        leaves.flat_map(|leaf| if let Self::Expression(one) = leaf { one.references() } else { &[] }).collect()
     }
 
     /// The keys of the secrets that it uses.
     pub fn secrets(&self) -> Vec<&str> {
-        let key = |leaf| if let &Self::Secret(ref key) = leaf { Some(key.as_str()) } else { None };
-        self.leaves().into_iter().filter_map(key).collect()
+        let leaves = self.leaves().into_iter();
+        leaves.filter_map(|leaf| if let Self::Secret(key) = leaf { Some(key.as_str()) } else { None }).collect()
     }
 
     fn leaves(&self) -> Vec<&Self> {
