@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::net::{SocketAddr, ToSocketAddrs};
-use std::path::Path;
+use std::num::NonZeroU32;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 use factline_engine::{Limits, Period, Policy, check_route, compile_input_schema, explain_at};
@@ -42,17 +43,50 @@ impl Default for Gateway {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Edge {
+    pub enabled: bool,
     #[serde(deserialize_with = "address")]
     pub listen: SocketAddr,
+    pub names: Vec<String>,
+    pub cert: Option<PathBuf>,
+    pub key: Option<PathBuf>,
+    /// For each credential.
+    pub requests_per_second: NonZeroU32,
 }
 
 impl Default for Edge {
     fn default() -> Self {
-        Self { listen: ([127, 0, 0, 1], 8446).into() }
+        Self {
+            enabled: true,
+            listen: ([127, 0, 0, 1], 8446).into(),
+            names: Vec::new(),
+            cert: None,
+            key: None,
+            requests_per_second: const { NonZeroU32::new(10_000).unwrap() },
+        }
     }
+}
+
+impl Edge {
+    fn check(&self) -> Result<(), String> {
+        if self.cert.is_some() != self.key.is_some() {
+            return Err("edge: `cert` and `key` go together; give both, or neither for a generated certificate".into());
+        }
+        match self.names.iter().enumerate().find(|(_, name)| !is_server_name(name)) {
+            Some((index, name)) => Err(format!(
+                "edge.names[{index}]: {name:?} is not a host name or an address; write it in ASCII with no scheme, \
+                 port or `*`, as in \"factline.example\""
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Whether a certificate can be made out to it.
+pub fn is_server_name(name: &str) -> bool {
+    rustls::pki_types::ServerName::try_from(name).is_ok() && !name.ends_with('.')
 }
 
 #[derive(Deserialize)]
@@ -106,13 +140,13 @@ impl ToolEntry {
 #[serde(default, deny_unknown_fields)]
 pub struct Deploy {
     pub enabled: bool,
-    pub max_failures: u32,
+    pub max_failures: NonZeroU32,
     pub lockout: Period,
 }
 
 impl Default for Deploy {
     fn default() -> Self {
-        Self { enabled: false, max_failures: 5, lockout: Period::seconds(15 * 60) }
+        Self { enabled: false, max_failures: const { NonZeroU32::new(5).unwrap() }, lockout: Period::seconds(15 * 60) }
     }
 }
 
@@ -152,6 +186,7 @@ impl Settings {
         if !self.gateway.listen.ip().is_loopback() {
             return Err("gateway.listen: the gateway has no TLS, so it takes only a loopback address; open `edge.listen` instead".into());
         }
+        self.edge.check()?;
         if self.mcp.reply_timeout_ms == 0 {
             return Err("mcp.reply_timeout_ms: must be at least 1".into());
         }

@@ -6,16 +6,16 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use factline_engine::{Mode, kinds};
 use factline_store::{Draft, Origin};
+use futures_util::future::join_all;
 use serde_json::json;
-use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::Output;
 use crate::control::{Contact, Control};
-use crate::home::{Home, HomeLock};
+use crate::home::{Certificate, Home, HomeLock};
 use crate::host::{Host, Reloader};
-use crate::http;
+use crate::http::{self, Listener};
 use crate::settings::Settings;
 
 /// For requests to get their answers at a stop, and again for steps to finish.
@@ -26,10 +26,11 @@ const LOCK_PATIENCE: Duration = Duration::from_secs(5);
 pub async fn init(home: Home, out: Output) -> Result<()> {
     let is_new = !home.facts().exists();
     if let Some(lock) = home.try_lock()? {
-        Host::open(home.clone(), lock, Settings::load(&home.settings())?, Mode::Command)
-            .await?
-            .close(Duration::ZERO)
-            .await;
+        let settings = Settings::load(&home.settings())?;
+        if settings.edge.enabled && !home.certificate().exists() {
+            Certificate::load(&home, &settings.edge)?;
+        }
+        Host::open(home.clone(), lock, settings, Mode::Command).await?.close(Duration::ZERO).await;
     }
     let state = if is_new { "Created" } else { "Kept" };
     let text = format!("{state} the home {}. Start the host with `factline serve`.", home.path().display());
@@ -41,24 +42,38 @@ pub async fn serve(home: Home, out: Output) -> Result<()> {
     let lock = take(&home).await?;
     // Whatever can fail comes before recovery, so that a host that cannot start has done nothing.
     let settings = Settings::load(&home.settings())?;
-    let gateway = http::bind(settings.gateway.listen, "gateway.listen").await?;
+    let gateway = Listener::bind(settings.gateway.listen, "gateway.listen").await?;
+    let edge = if settings.edge.enabled {
+        let listener = Listener::bind(settings.edge.listen, "edge.listen").await?;
+        Some(listener.with_tls(Certificate::load(&home, &settings.edge)?)?)
+    } else {
+        None
+    };
     let host = Host::open(home, lock, settings, Mode::Host).await?;
 
-    let served = run(&host, gateway, stop, out).await;
+    let served = run(&host, gateway, edge, stop, out).await;
     host.close(GRACE).await;
     served
 }
 
-async fn run(host: &Arc<Host>, gateway: TcpListener, stop: CancellationToken, out: Output) -> Result<()> {
+async fn run(
+    host: &Arc<Host>,
+    gateway: Listener,
+    edge: Option<Listener>,
+    stop: CancellationToken,
+    out: Output,
+) -> Result<()> {
     let reloader = Reloader::catch_up(host.clone()).await?;
     let boot = json!({"version": env!("CARGO_PKG_VERSION"), "playbooks": host.engine.catalog().all().len()});
     host.engine.append(Draft::new(kinds::BOOT, Origin::system(), &boot)?).await?;
     let control = Control::listen(host).await?;
 
-    let address = format!("http://{}", gateway.local_addr()?);
-    let serving = tokio::spawn(http::serve(gateway, http::router(host), stop.clone()));
+    let (gateway_url, edge_url) = (gateway.url()?, edge.as_ref().map(Listener::url).transpose()?);
+    let (router, listeners) = (http::router(host), std::iter::once(gateway).chain(edge));
+    let serving = join_all(listeners.map(|listener| tokio::spawn(listener.serve(router.clone(), stop.clone()))));
+    let addresses = json!({"gateway": gateway_url, "edge": edge_url, "home": host.home.path()});
     // No one reading our output is no reason to stop serving.
-    let _ = out.either(&json!({"gateway": address, "home": host.home.path()}), welcome(host, &address));
+    let _ = out.either(&addresses, welcome(host, &gateway_url, edge_url.as_deref()));
 
     stop.run_until_cancelled(reloader.follow()).await;
     tracing::info!("stopping; finishing what is in flight");
@@ -104,7 +119,7 @@ pub fn on_stop_signal() -> Result<CancellationToken> {
 }
 
 /// The credentials are read from their files, so that they stay out of terminals and service logs.
-fn welcome(host: &Host, gateway: &str) -> String {
+fn welcome(host: &Host, gateway: &str, edge: Option<&str>) -> String {
     let file = |name| format!("'{}'", host.home.secret(name).display().to_string().replace('\'', r"'\''"));
     let try_it = match host.engine.catalog().serving("hello", "POST").next() {
         Some(_) => {
@@ -112,16 +127,23 @@ fn welcome(host: &Host, gateway: &str) -> String {
         }
         None => format!("curl {gateway}/healthz"),
     };
+    let listen = host.settings().edge.listen;
+    let edge = match edge {
+        None => "off".into(),
+        Some(url) if listen.ip().is_loopback() => format!("{url} (clients pin edge.pem, in the home)"),
+        Some(url) => format!("{url} (open to the network on {}; clients pin edge.pem, in the home)", listen.ip()),
+    };
     let (home, credential) = (host.home.path().display(), file("edge.credential"));
     format!(
         r#"Factline is running. Ctrl-C stops it.
   home     {home}
   gateway  {gateway}
+  edge     {edge}
 
 Try it:
   {try_it}
 
-Connect an MCP client, with the output of `base64 < {credential}` as CREDENTIAL:
+Connect an MCP client, with the output of `base64 < {credential} | tr -d '\n'` as CREDENTIAL:
   {{"mcpServers": {{"factline": {{"type": "http", "url": "{gateway}/mcp", "headers": {{"Authorization": "Basic CREDENTIAL"}}}}}}}}
 "#
     )

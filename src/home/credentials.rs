@@ -60,6 +60,11 @@ impl Credentials {
         secrets
     }
 
+    /// The deploy credential comes first, so sharing its user name is no way round its lockout.
+    pub fn role_of(&self, user: &str) -> Option<Role> {
+        self.basic.iter().find(|known| *known.user == *user).map(|known| known.role)
+    }
+
     pub fn sign_in(&self, user: &str, password: &str) -> Option<&Credential> {
         self.basic.iter().find(|known| same_secret(&known.password, password) & (*known.user == *user))
     }

@@ -1,5 +1,6 @@
 //! The home folder: its layout, its creation, and the lock that gives it one owner.
 
+mod certificate;
 mod credentials;
 
 use std::fs::{self, DirBuilder, File, TryLockError};
@@ -11,6 +12,7 @@ use anyhow::{Context, Result, bail};
 use factline_engine::Engine;
 use factline_store::Log;
 
+pub use certificate::Certificate;
 pub use credentials::{Credentials, Role, random_token, same_secret};
 
 #[derive(Debug, Clone)]
@@ -48,6 +50,10 @@ impl Home {
 
     pub fn audit(&self) -> PathBuf {
         self.0.join("audit.jsonl")
+    }
+
+    pub fn certificate(&self) -> PathBuf {
+        self.0.join("edge.pem")
     }
 
     pub fn secret(&self, file: &str) -> PathBuf {

@@ -25,6 +25,7 @@ pub struct Host {
     pub home: Home,
     pub engine: Engine,
     pub credentials: Credentials,
+    pub attempts: parking_lot::Mutex<crate::http::Attempts>,
     pub mode: Mode,
     settings: RwLock<Arc<Settings>>,
     resources: Resources,
@@ -47,7 +48,18 @@ impl Host {
         let audit = Arc::new(audit?);
         tokio::spawn(audit.clone().follow());
         let (settings, files) = (RwLock::new(Arc::new(settings)), Default::default());
-        Ok(Arc::new(Self { home, engine, credentials, mode, settings, resources, audit, files, _lock: lock }))
+        Ok(Arc::new(Self {
+            home,
+            engine,
+            credentials,
+            attempts: Default::default(),
+            mode,
+            settings,
+            resources,
+            audit,
+            files,
+            _lock: lock,
+        }))
     }
 
     pub fn settings(&self) -> Arc<Settings> {

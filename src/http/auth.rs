@@ -1,16 +1,24 @@
 //! Who a request comes from. Loopback is not an identity.
 
-use std::net::IpAddr;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use axum::http::request::Parts;
-use axum::http::{HeaderValue, StatusCode, header, uri::Authority};
+use axum::http::{HeaderValue, StatusCode, header};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use factline_engine::kinds;
+use factline_store::{Draft, Origin, Source};
+use jiff::Timestamp;
+use parking_lot::MutexGuard;
+use serde_json::{Value, json};
 
-use super::Refusal;
+use super::attempts::{Address, Attempts};
+use super::{Peer, Refusal};
 use crate::home::Role;
 use crate::host::Host;
+
+const INGEST: &str = "ingest";
 
 #[derive(Debug, Clone)]
 pub struct Identity {
@@ -18,39 +26,41 @@ pub struct Identity {
     pub role: Role,
 }
 
-/// The value of `Authorization`, if it has this scheme.
-fn offered<'r>(request: &'r Parts, scheme: &str) -> Option<&'r str> {
-    let (found, value) = request.headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-    found.eq_ignore_ascii_case(scheme).then(|| value.trim())
-}
-
-impl Refusal {
-    pub fn needs_basic(error: &str) -> Self {
-        let how = "send the whole of secrets/edge.credential as the Basic `user:password`";
-        Self::new(StatusCode::UNAUTHORIZED, format!("{error}; {how}"))
-            .with_header(header::WWW_AUTHENTICATE, HeaderValue::from_static("Basic realm=\"Factline\""))
-    }
-}
-
-/// None for a request that offers no credential. A wrong one is refused.
+/// The only way to an [`Identity`]. None for a request that offers no credential. A wrong one is refused.
 pub fn identify(host: &Host, request: &Parts) -> Result<Option<Identity>, Refusal> {
     if !request.headers.contains_key(header::AUTHORIZATION) {
         return Ok(None);
     }
     let pair = offered(request, "Basic").and_then(|encoded| String::from_utf8(STANDARD.decode(encoded).ok()?).ok());
-    let credential = pair
-        .as_ref()
-        .and_then(|pair| pair.trim_end().split_once(':'))
-        .and_then(|(user, password)| host.credentials.sign_in(user, password));
-    let credential = credential.ok_or_else(|| Refusal::needs_basic("the credential is wrong"))?;
+    let (user, password) = pair.as_ref().and_then(|pair| pair.trim_end().split_once(':')).unwrap_or_default();
+    // A name that is no credential's is not recorded: it may be a password, typed in the wrong place.
+    let role = host.credentials.role_of(user);
+    let mut attempt = Attempt::begin(host, request, role.map(|_| user))?;
+    if role == Some(Role::Deploy) {
+        attempt.check_lockout()?;
+    }
+    let Some(credential) = host.credentials.sign_in(user, password) else {
+        attempt.fail();
+        if role == Some(Role::Deploy) {
+            attempt.count_guess();
+        }
+        return Err(Refusal::needs_basic("the credential is wrong"));
+    };
+    attempt.admit(&credential.user)?;
     Ok(Some(Identity { user: credential.user.clone(), role: credential.role }))
 }
 
 /// The actor for a request that has the ingest bearer.
 pub fn require_ingest(host: &Host, request: &Parts) -> Result<Arc<str>, Refusal> {
     let fault = match offered(request, "Bearer") {
-        Some(token) if host.credentials.is_ingest_token(token) => return Ok("ingest".into()),
-        Some(_) => "wrong",
+        Some(token) => {
+            let mut attempt = Attempt::begin(host, request, Some(INGEST))?;
+            if host.credentials.is_ingest_token(token) {
+                return Ok(INGEST.into());
+            }
+            attempt.fail();
+            "wrong"
+        }
         None => "missing",
     };
     let error =
@@ -59,25 +69,96 @@ pub fn require_ingest(host: &Host, request: &Parts) -> Result<Arc<str>, Refusal>
         .with_header(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")))
 }
 
-/// Keeps web pages out: one from elsewhere has a foreign Origin, and one that rebinds its name to
-/// our address has a foreign Host.
-pub fn check_origin(request: &Parts) -> Result<(), Refusal> {
-    let text = |name| request.headers.get(name).map(|value: &HeaderValue| value.to_str().unwrap_or_default());
-    let host = text(header::HOST).unwrap_or_default();
-    let is_loopback = |name: &str| {
-        name.eq_ignore_ascii_case("localhost")
-            || name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
-    };
-    if !host.parse::<Authority>().is_ok_and(|authority| is_loopback(authority.host())) {
-        return Err(Refusal::new(
-            StatusCode::FORBIDDEN,
-            "the Host header names another server; use 127.0.0.1 or localhost",
-        ));
+/// The value of `Authorization`, if it has this scheme.
+fn offered<'r>(request: &'r Parts, scheme: &str) -> Option<&'r str> {
+    let (found, value) = request.headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    found.eq_ignore_ascii_case(scheme).then(|| value.trim())
+}
+
+/// One try of a secret. It holds the lock from the limits' check to the count, so that guesses sent
+/// together get no more tries than guesses sent in turn.
+struct Attempt<'a> {
+    host: &'a Host,
+    attempts: MutexGuard<'a, Attempts>,
+    address: Address,
+    on_edge: bool,
+    user: Option<&'a str>,
+    now: Instant,
+}
+
+impl<'a> Attempt<'a> {
+    fn begin(host: &'a Host, request: &Parts, user: Option<&'a str>) -> Result<Self, Refusal> {
+        let (peer, attempts, now) = (Peer::of(request), host.attempts.lock(), Instant::now());
+        let (address, on_edge) = (peer.address.ip().into(), peer.edge.is_some());
+        if on_edge && let Some(wait) = attempts.throttled(address, now) {
+            let error = "too many sign-ins from this address have failed; mend the credential, and try again";
+            return Err(Refusal::new(StatusCode::TOO_MANY_REQUESTS, error).retry_after(wait));
+        }
+        Ok(Self { host, attempts, address, on_edge, user, now })
     }
-    if text(header::ORIGIN)
-        .is_some_and(|origin| !origin.strip_prefix("http://").is_some_and(|from| from.eq_ignore_ascii_case(host)))
-    {
-        return Err(Refusal::new(StatusCode::FORBIDDEN, "requests from another Origin are refused"));
+
+    /// Comes before the password is looked at, so a right guess and a wrong one get the same answer.
+    fn check_lockout(&mut self) -> Result<(), Refusal> {
+        let left = self.attempts.locked_out(self.address, &self.host.settings().mcp.deploy, self.now);
+        let Some(left) = left else { return Ok(()) };
+        self.fail();
+        let error = "this address is locked out of deploying after too many wrong passwords; wait, or restart the \
+                     host. For published tools";
+        Err(Refusal::unauthorized(format!("{error}, {}", Refusal::HOW_TO_SIGN_IN)).retry_after(left))
     }
-    Ok(())
+
+    fn fail(&mut self) {
+        if self.on_edge {
+            self.attempts.count_failure(self.address, self.now);
+        }
+        let listener = if self.on_edge { "edge" } else { "gateway" };
+        self.record(
+            kinds::AUTH_FAILED,
+            json!({"address": self.address.to_string(), "user": self.user, "listener": listener}),
+        );
+    }
+
+    fn count_guess(&mut self) {
+        let settings = self.host.settings();
+        if self.attempts.count_guess(self.address, &settings.mcp.deploy, self.now) {
+            let until = settings.mcp.deploy.lockout.after(Timestamp::now());
+            self.record(kinds::LOCKED_OUT, json!({"address": self.address.to_string(), "until": until}));
+        }
+    }
+
+    fn admit(&mut self, user: &Arc<str>) -> Result<(), Refusal> {
+        if !self.on_edge {
+            return Ok(());
+        }
+        let limit = self.host.settings().edge.requests_per_second.get();
+        self.attempts.admit(user, limit, self.now).map_err(|wait| {
+            let error = format!("this credential is past {limit} requests a second (`edge.requests_per_second`)");
+            Refusal::new(StatusCode::TOO_MANY_REQUESTS, error).retry_after(wait)
+        })
+    }
+
+    fn record(&mut self, kind: &'static str, data: Value) {
+        if self.attempts.may_record(kind, self.now)
+            && let Ok(draft) = Draft::new(kind, Origin::new(Source::Http, "anonymous"), &data)
+        {
+            self.host.engine.note(draft);
+        }
+    }
+}
+
+impl Refusal {
+    const HOW_TO_SIGN_IN: &str = "send the whole of secrets/edge.credential as the Basic `user:password`";
+
+    pub fn needs_basic(error: &str) -> Self {
+        Self::unauthorized(format!("{error}; {}", Self::HOW_TO_SIGN_IN))
+    }
+
+    fn unauthorized(error: String) -> Self {
+        Self::new(StatusCode::UNAUTHORIZED, error)
+            .with_header(header::WWW_AUTHENTICATE, HeaderValue::from_static("Basic realm=\"Factline\""))
+    }
+
+    fn retry_after(self, wait: Duration) -> Self {
+        self.with_header(header::RETRY_AFTER, HeaderValue::from(wait.as_secs_f64().ceil() as u64))
+    }
 }

@@ -1,8 +1,11 @@
 //! The routes that the gateway and the edge serve.
 
+mod attempts;
 mod auth;
 mod body;
 mod ingest;
+mod origin;
+mod pages;
 mod refusal;
 mod server;
 
@@ -14,10 +17,12 @@ use axum::http::StatusCode;
 use axum::routing::{any, get, post};
 use serde_json::{Value, json};
 
-pub use auth::{Identity, check_origin, identify};
+pub use attempts::Attempts;
+pub use auth::{Identity, identify};
 pub use body::read_body;
+pub use origin::check_origin;
 pub use refusal::Refusal;
-pub use server::{Peer, bind, serve};
+pub use server::{Listener, Peer};
 
 use crate::host::Host;
 
@@ -27,6 +32,8 @@ pub fn router(host: &Arc<Host>) -> Router {
         .route("/in/_reply/{correlation_id}", post(ingest::reply))
         .route("/in/{route}", any(ingest::receive))
         .route("/in/{route}/", any(ingest::receive))
+        .route("/pages/{name}", get(pages::show))
+        .route("/pages/{name}/", get(pages::show))
         .merge(crate::mcp::router(host))
         .fallback(async || {
             Refusal::new(StatusCode::NOT_FOUND, "nothing is here; playbooks answer at /in/{route}, and MCP at /mcp")

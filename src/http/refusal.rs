@@ -9,21 +9,22 @@ use serde_json::{Value, json};
 #[derive(Debug)]
 pub struct Refusal {
     status: StatusCode,
-    header: Option<(HeaderName, HeaderValue)>,
+    headers: Vec<(HeaderName, HeaderValue)>,
     body: Box<Value>,
 }
 
 impl Refusal {
     pub fn new(status: StatusCode, error: impl ToString) -> Self {
-        Self { status, header: None, body: Box::new(json!({"error": error.to_string()})) }
+        Self { status, headers: Vec::new(), body: Box::new(json!({"error": error.to_string()})) }
     }
 
     pub fn unavailable(error: impl ToString) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, error).with_header(header::RETRY_AFTER, HeaderValue::from(1))
     }
 
-    pub fn with_header(self, name: HeaderName, value: HeaderValue) -> Self {
-        Self { header: Some((name, value)), ..self }
+    pub fn with_header(mut self, name: HeaderName, value: HeaderValue) -> Self {
+        self.headers.push((name, value));
+        self
     }
 
     pub fn with_field(mut self, name: &str, value: Value) -> Self {
@@ -46,7 +47,7 @@ impl From<Error> for Refusal {
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         let mut response = (self.status, Json(self.body)).into_response();
-        response.headers_mut().extend(self.header);
+        response.headers_mut().extend(self.headers);
         response
     }
 }

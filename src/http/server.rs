@@ -1,53 +1,148 @@
 //! Accepting connections, and letting them finish at a stop.
 
+use std::io;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use axum::Router;
+use axum::http::request::Parts;
+use axum::http::{HeaderValue, StatusCode, header};
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::server::graceful::GracefulShutdown;
+use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use hyper_util::service::TowerToHyperService;
-use tokio::net::TcpListener;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::server::TlsStream;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::Refusal;
+use crate::home::Certificate;
 
 /// Also how long a kept-alive connection may stay idle.
 const HEADER_TIME: Duration = Duration::from_secs(30);
+const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 const LARGEST_HEAD: usize = 64 << 10;
 
 /// The other end of a request's connection.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub struct Peer {
     pub address: SocketAddr,
+    /// The certificate that it was shown. None on the gateway.
+    pub edge: Option<Arc<Certificate>>,
 }
 
-pub async fn bind(address: SocketAddr, setting: &str) -> Result<TcpListener> {
-    let listener = TcpListener::bind(address).await;
-    listener.with_context(|| {
-        format!("cannot listen on {address}; stop what uses it, or change `{setting}` in application.toml")
-    })
+impl Peer {
+    pub fn of(request: &Parts) -> &Self {
+        request.extensions.get().expect("`Connection::answer` gives every request its peer")
+    }
 }
 
-/// Returns after `stop`, once the requests under way are answered.
-pub async fn serve(listener: TcpListener, router: Router, stop: CancellationToken) {
-    let (connections, mut http) = (GracefulShutdown::new(), http1::Builder::new());
-    http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIME).max_buf_size(LARGEST_HEAD);
-    while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
-        let Ok((stream, address)) = accepted else {
-            // Out of file descriptors, most likely. Connections that end will free some.
-            tokio::time::sleep(Duration::from_millis(50)).await;
-            continue;
+pub struct Listener {
+    socket: TcpListener,
+    tls: Option<(TlsAcceptor, Arc<Certificate>)>,
+}
+
+impl Listener {
+    pub async fn bind(address: SocketAddr, setting: &str) -> Result<Self> {
+        let socket = TcpListener::bind(address).await.with_context(|| {
+            format!("cannot listen on {address}; stop what uses it, or change `{setting}` in application.toml")
+        })?;
+        Ok(Self { socket, tls: None })
+    }
+
+    pub fn with_tls(self, certificate: Certificate) -> Result<Self> {
+        let certificate = Arc::new(certificate);
+        let mut config = certificate.clone().server_config()?;
+        config.alpn_protocols = vec![b"http/1.1".into(), b"http/1.0".into()];
+        Ok(Self { tls: Some((Arc::new(config).into(), certificate)), ..self })
+    }
+
+    /// Where a client on this machine finds it.
+    pub fn url(&self) -> io::Result<String> {
+        let scheme = if self.tls.is_some() { "https" } else { "http" };
+        Ok(match self.socket.local_addr()? {
+            SocketAddr::V4(all) if all.ip().is_unspecified() => format!("{scheme}://127.0.0.1:{}", all.port()),
+            SocketAddr::V6(all) if all.ip().is_unspecified() => format!("{scheme}://[::1]:{}", all.port()),
+            one => format!("{scheme}://{one}"),
+        })
+    }
+
+    /// Returns after `stop`, once the requests under way are answered.
+    pub async fn serve(self, router: Router, stop: CancellationToken) {
+        let (Self { socket, tls }, connections) = (self, GracefulShutdown::new());
+        let (tls, certificate) = tls.unzip();
+        let _renewing = certificate.clone().map(|it| AbortOnDropHandle::new(tokio::spawn(it.follow())));
+        while let Some(accepted) = stop.run_until_cancelled(socket.accept()).await {
+            let Ok((stream, address)) = accepted else {
+                // Out of file descriptors, most likely. Connections that end will free some.
+                tokio::time::sleep(Duration::from_millis(50)).await;
+                continue;
+            };
+            let _ = stream.set_nodelay(true);
+            let peer = Peer { address, edge: certificate.clone() };
+            let connection = Connection { peer, router: router.clone(), watcher: connections.watcher() };
+            match tls.clone() {
+                Some(tls) => tokio::spawn(connection.secure(stream, tls, stop.clone())),
+                None => tokio::spawn(connection.answer(stream)),
+            };
+        }
+        drop(socket);
+        connections.shutdown().await;
+    }
+}
+
+struct Connection {
+    peer: Peer,
+    router: Router,
+    watcher: Watcher,
+}
+
+enum Greeting {
+    Tls(Box<TlsStream<TcpStream>>),
+    Plain(TcpStream),
+}
+
+impl Connection {
+    async fn secure(self, stream: TcpStream, tls: TlsAcceptor, stop: CancellationToken) {
+        let greeting = async {
+            // An HTTP method starts with a letter, and no TLS record does.
+            let mut first = [0];
+            stream.peek(&mut first).await?;
+            if first[0].is_ascii_alphabetic() {
+                return Ok(Greeting::Plain(stream));
+            }
+            tls.accept(stream).await.map(|stream| Greeting::Tls(stream.into()))
         };
-        let _ = stream.set_nodelay(true);
-        let routes = TowerToHyperService::new(router.clone());
-        let service = service_fn(move |mut request: hyper::Request<_>| {
-            request.extensions_mut().insert(Peer { address });
+        match stop.run_until_cancelled(tokio::time::timeout(HANDSHAKE_TIME, greeting)).await {
+            Some(Ok(Ok(Greeting::Tls(stream)))) => self.answer(stream).await,
+            Some(Ok(Ok(Greeting::Plain(stream)))) => {
+                Self { router: Router::new().fallback(needs_tls), ..self }.answer(stream).await;
+            }
+            Some(Ok(Err(error))) => tracing::debug!("the TLS handshake with {} failed: {error}", self.peer.address),
+            Some(Err(_)) | None => {}
+        }
+    }
+
+    async fn answer(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
+        let Self { peer, router, watcher } = self;
+        let (routes, mut http) = (TowerToHyperService::new(router), http1::Builder::new());
+        http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIME).max_buf_size(LARGEST_HEAD);
+        let service = service_fn(move |mut request: hyper::Request<hyper::body::Incoming>| {
+            request.extensions_mut().insert(peer.clone());
             routes.call(request)
         });
-        tokio::spawn(connections.watch(http.serve_connection(TokioIo::new(stream), service)));
+        let _ = watcher.watch(http.serve_connection(TokioIo::new(stream), service)).await;
     }
-    drop(listener);
-    connections.shutdown().await;
+}
+
+/// Not a redirect, which would let a client go on sending its credential in the clear first.
+async fn needs_tls() -> Refusal {
+    Refusal::new(StatusCode::BAD_REQUEST, "this port speaks TLS; use https://, and trust the home's edge.pem")
+        .with_header(header::CONNECTION, HeaderValue::from_static("close"))
 }

@@ -14,7 +14,7 @@ use rmcp::transport::streamable_http_server::session::never::NeverSessionManager
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 
 use crate::host::Host;
-use crate::http::{Refusal, check_origin, identify, read_body};
+use crate::http::{Peer, Refusal, check_origin, identify, read_body};
 use crate::settings::Anonymous;
 use handler::Handler;
 
@@ -57,7 +57,7 @@ async fn serve(host: Arc<Host>, service: Arc<Service>, request: Request) -> Resu
     check_origin(&request)?;
     match identify(&host, &request)? {
         Some(identity) => drop(request.extensions.insert(identity)),
-        None if settings.mcp.anonymous == Anonymous::None => {
+        None if settings.mcp.anonymous == Anonymous::None || Peer::of(&request).edge.is_some() => {
             return Err(Refusal::needs_basic("a credential is needed"));
         }
         None => {}

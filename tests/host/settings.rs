@@ -51,7 +51,6 @@ fn a_taken_gateway_port_is_named_and_nothing_boots() {
 }
 
 #[test]
-#[ignore = "the edge does not listen yet"]
 fn a_taken_edge_port_is_named_and_nothing_boots() {
     assert_taken_port_is_named("edge", "gateway");
 }

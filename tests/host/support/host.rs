@@ -4,24 +4,29 @@ use std::process::Stdio;
 use std::sync::LazyLock;
 
 use reqwest::Method;
-use reqwest::blocking::{Client, RequestBuilder};
+use reqwest::blocking::{Client, ClientBuilder, RequestBuilder};
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
 use super::{Home, Mcp, PATIENCE, Process, Revision, assert_mentions, parse};
 
-static CLIENT: LazyLock<Client> = LazyLock::new(|| {
+static CLIENT: LazyLock<Client> = LazyLock::new(|| client().build().unwrap());
+
+/// Trusts no certificate yet.
+pub(super) fn client() -> ClientBuilder {
     #[expect(deprecated, reason = "ring builds with a C compiler alone")]
     rustls::crypto::ring::default_provider().install_default().ok();
     // No pool: a port that one test's host gave up may be another's by the next request.
-    Client::builder().tls_certs_only([]).no_proxy().pool_max_idle_per_host(0).timeout(PATIENCE).build().unwrap()
-});
+    Client::builder().tls_certs_only([]).no_proxy().pool_max_idle_per_host(0).timeout(PATIENCE)
+}
 
 /// A running `factline serve`, with all the methods of its [`Home`]. Dropping it is `kill -9`.
 pub struct Host {
     pub process: Process,
     /// As in `http://127.0.0.1:PORT`.
     pub gateway: String,
+    /// As in `https://127.0.0.1:PORT`. None if it is off.
+    pub edge: Option<String>,
     home: Home,
 }
 
@@ -33,7 +38,8 @@ impl Host {
         let log = BufReader::new(process.0.stderr.take().unwrap());
         std::thread::spawn(move || log.lines().map_while(Result::ok).for_each(|line| eprintln!("{line}")));
         let addresses = parse(&process.lines().recv_timeout(PATIENCE).expect("the host did not start"));
-        Self { process, gateway: addresses["gateway"].as_str().unwrap().to_owned(), home }
+        let [gateway, edge] = ["gateway", "edge"].map(|listener| addresses[listener].as_str().map(String::from));
+        Self { process, gateway: gateway.unwrap(), edge, home }
     }
 
     /// Sends SIGTERM, and insists on a clean exit.

@@ -7,6 +7,7 @@
 //! assert_eq!(host.await_facts("Fact.Run.Completed", 1)[0]["data"]["playbook"], "echo");
 //! ```
 
+mod caller;
 mod home;
 mod host;
 mod mcp;

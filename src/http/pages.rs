@@ -1,0 +1,37 @@
+//! `/pages/{name}`.
+
+use std::sync::Arc;
+
+use axum::extract::{Path, State};
+use axum::http::request::Parts;
+use axum::http::{StatusCode, header};
+use axum::response::{Html, IntoResponse};
+
+use super::{Refusal, check_origin, identify};
+use crate::host::Host;
+
+pub async fn show(
+    State(host): State<Arc<Host>>,
+    Path(name): Path<String>,
+    request: Parts,
+) -> Result<impl IntoResponse, Refusal> {
+    check_origin(&request)?;
+    let is_signed_in = identify(&host, &request)?.is_some();
+    let found = tokio::task::spawn_blocking(move || factline_engine::page(host.engine.log(), &name)).await;
+    let page = match found.map_err(Refusal::unavailable)?.map_err(Refusal::unavailable)? {
+        Some((page, _)) if page.public || is_signed_in => page,
+        _ if is_signed_in => {
+            return Err(Refusal::new(StatusCode::NOT_FOUND, "no page has this name; `page.publish` makes one"));
+        }
+        // A private page and a missing one look the same.
+        _ => return Err(Refusal::needs_basic("no public page has this name")),
+    };
+    let headers = [
+        // Without `allow-same-origin`, its scripts cannot act as the console.
+        (header::CONTENT_SECURITY_POLICY, "sandbox allow-scripts allow-forms allow-popups"),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::REFERRER_POLICY, "no-referrer"),
+        (header::CACHE_CONTROL, if page.public { "no-cache" } else { "no-store" }),
+    ];
+    Ok((headers, Html(page.html)))
+}
