@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 use factline_engine::{Limits, Period, Policy, check_route, compile_input_schema, explain_at};
-use factline_verbs::{DatabaseSettings, MailSettings, SshSettings};
+use factline_verbs::{DatabaseSettings, MailSettings, Price, SshSettings, ToolSettings};
 use serde::{Deserialize, Deserializer, de};
 use serde_json::{Map, Value};
 
@@ -25,6 +25,8 @@ pub struct Settings {
     pub ssh: BTreeMap<String, SshSettings>,
     pub mail: Option<MailSettings>,
     pub limits: Limits,
+    pub prices: BTreeMap<String, Price>,
+    pub tools: ToolSettings,
     /// The file as it was written, for telling what an edit changed.
     #[serde(skip)]
     pub written: toml::Table,
@@ -226,7 +228,13 @@ impl Settings {
     }
 
     pub fn for_verbs(&self) -> factline_verbs::Settings {
-        factline_verbs::Settings { databases: self.databases.clone(), ssh: self.ssh.clone(), mail: self.mail.clone() }
+        factline_verbs::Settings {
+            databases: self.databases.clone(),
+            ssh: self.ssh.clone(),
+            mail: self.mail.clone(),
+            prices: self.prices.clone(),
+            tools: self.tools.clone(),
+        }
     }
 }
 

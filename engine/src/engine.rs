@@ -48,7 +48,7 @@ pub(crate) struct Shared {
     pub bus: Bus,
     pub verbs: Verbs,
     pub secrets: Secrets,
-    pub catalog: RwLock<Catalog>,
+    pub catalog: Arc<RwLock<Catalog>>,
     pub policy: RwLock<Policy>,
     /// Requests that have no answer yet.
     pub requests: AtomicUsize,
@@ -65,7 +65,7 @@ impl Engine {
         let Options { mode, verbs, secrets, policy, workspace } = options;
         crate::ops::load_secrets(bus.log(), &secrets)?;
         let (inbox, commands) = mpsc::channel();
-        let (catalog, policy, requests) = (RwLock::default(), RwLock::new(policy), AtomicUsize::new(0));
+        let (catalog, policy, requests) = (Arc::default(), RwLock::new(policy), AtomicUsize::new(0));
         let engine = Self(Arc::new(Shared { bus, verbs, secrets, catalog, policy, requests, inbox }));
 
         let scheduler = Scheduler::new(engine.0.clone(), publisher, mode, workspace);

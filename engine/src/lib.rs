@@ -41,6 +41,6 @@ pub use scheduler::{Outcome, Response, RunError};
 pub use secrets::{INGEST_KEYS, Masker, Secrets};
 pub use suggest::{explain, explain_at, from_value, suggestion};
 pub use verb::{
-    Answer, Attachments, Call, Contract, Declared, Effect, Environment, Findings, Page, PastTurn, Reply, ToolCall,
-    Turn, Verb, Verbs, Wait, Work, inline_schema,
+    Answer, Attachments, Call, Contract, Declared, Effect, Environment, Findings, Page, PastTurn, Playbooks, Reply,
+    ToolCall, Turn, Verb, Verbs, Wait, Work, inline_schema,
 };

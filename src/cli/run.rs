@@ -41,7 +41,7 @@ pub async fn run(home: Home, args: Args, out: Output) -> Result<()> {
     let file = FileRun { yaml, workspace, folder, vars };
     let input = json_argument("--input", &args.input)?;
     let work = async |session: &Session| {
-        if file.yaml.contains("playbook.call") {
+        if ["playbook.call", "playbook://"].iter().any(|call| file.yaml.contains(call)) {
             session.perform(Operation::LoadFiles).await?;
         }
         let started = session
@@ -110,12 +110,15 @@ impl Progress {
             let Some(step) = StepReport::of(&fact) else { continue };
             let took = match step.ended_at.as_deref() {
                 Some(end) => self.began.remove(&step.path).map(|began| elapsed(&began, Some(end)) + " "),
-                None => self.began.insert(step.path.clone(), step.started_at.clone()).and(None),
+                None => {
+                    self.began.entry(step.path.clone()).or_insert_with(|| step.started_at.clone());
+                    None
+                }
             };
-            note(
-                printable(&format!("{:>9}  {}  {}{}", step.status, step.path, took.unwrap_or_default(), detail(&step)))
-                    .trim_end(),
-            );
+            let tool = fact.data.value()["tool"].as_str().map(|tool| format!(" {tool}")).unwrap_or_default();
+            let line =
+                format!("{:>9}  {}{tool}  {}{}", step.status, step.path, took.unwrap_or_default(), detail(&step));
+            note(printable(&line).trim_end());
             if step.waiting_for.is_some_and(|wait| wait.get("approval").is_some()) {
                 note(format_args!("           decide with `factline approve {0}` or `factline reject {0}`", self.run));
             }

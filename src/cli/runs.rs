@@ -16,6 +16,8 @@ use crate::host::Operation;
 const PAGE: usize = 1000;
 /// A table is for looking at; scripts get every run.
 const ROWS_IN_TABLE: usize = 50;
+/// How many characters are shown of what a model said.
+const BRIEF: usize = 80;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -113,7 +115,7 @@ fn print_report(report: &RunReport, out: Output) -> Result<()> {
     }
 }
 
-/// What an attempt waits for, or why it failed.
+/// What an attempt waits for, why it failed, or what a model gave its tool.
 pub fn detail(step: &StepReport) -> String {
     let retry = step.retry_at.as_ref().map(|at| format!("; next attempt at {}", short_time(at))).unwrap_or_default();
     let wait = step.waiting_for.as_ref().and_then(Value::as_object).and_then(|wait| wait.iter().next());
@@ -125,11 +127,29 @@ pub fn detail(step: &StepReport) -> String {
                 "for {}",
                 wait["events"].as_array().into_iter().flatten().map(scalar_text).collect::<Vec<_>>().join(" or ")
             ),
+            "tools" => turn(wait),
             "run" => format!("for run {}", scalar_text(&wait["run"])),
             _ => wait["until"].as_str().map(|until| format!("until {}", short_time(until))).unwrap_or_default(),
         },
-        (None, None) => String::new(),
+        (None, None) => step.arguments.as_deref().map(brief).unwrap_or_default(),
     }
+}
+
+/// What a model said and called, and what that took.
+fn turn(turn: &Value) -> String {
+    let (note, usage) = (&turn["note"], &turn["note"]["usage"]);
+    let tools: Vec<_> = turn["calls"].as_array().into_iter().flatten().map(|call| scalar_text(&call["tool"])).collect();
+    let next = match note["correction"].as_str() {
+        Some(fault) => format!("asked again: {}", brief(fault)),
+        None => format!("calls {}", brief(&tools.join(", "))),
+    };
+    let cost = usage["cost"].as_number().map(|cost| format!(", cost {cost}")).unwrap_or_default();
+    let said = note["text"].as_str().filter(|text| !text.is_empty()).map(|text| format!(": {}", brief(text.trim())));
+    format!("{next} ({} tokens{cost}){}", usage["total_tokens"], said.unwrap_or_default())
+}
+
+fn brief(text: &str) -> String {
+    text.char_indices().nth(BRIEF).map_or_else(|| text.to_owned(), |(end, _)| format!("{}...", &text[..end]))
 }
 
 pub fn elapsed(from: &str, to: Option<&str>) -> String {

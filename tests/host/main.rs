@@ -12,6 +12,7 @@ mod lifecycle;
 mod limits;
 mod mcp;
 mod pages;
+mod models;
 mod replies;
 mod runs;
 mod servers;

@@ -1,6 +1,7 @@
 //! The verbs that playbooks call. A new verb is one module and one line of [`registry`].
 
 mod arguments;
+mod builtin;
 mod data;
 mod database;
 mod fact;
@@ -8,6 +9,7 @@ mod file;
 mod flow;
 mod history;
 mod http;
+mod llm;
 mod log;
 mod mail;
 mod page;
@@ -23,13 +25,16 @@ mod tests;
 
 use factline_engine::Verbs;
 
+pub use builtin::ToolSettings;
 pub use database::DatabaseSettings;
+pub use llm::Price;
 pub use mail::MailSettings;
 pub use resources::{Resources, Settings};
 pub use ssh::SshSettings;
 
 pub fn registry(resources: &Resources) -> Verbs {
     let mut verbs = Verbs::default();
+    builtin::register(&mut verbs, resources);
     verbs.add(data::Set);
     verbs.add(database::Count(resources.clone()));
     verbs.add(database::Delete(resources.clone()));
@@ -53,6 +58,7 @@ pub fn registry(resources: &Resources) -> Verbs {
     verbs.add(http::HttpRequest(resources.clone()));
     verbs.add(http::OwnReply);
     verbs.add(http::WebhookSend(resources.clone()));
+    verbs.add(llm::Chat(resources.clone()));
     verbs.add(log::Write);
     verbs.add(mail::SendMail(resources.clone()));
     verbs.add(page::Publish);

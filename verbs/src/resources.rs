@@ -8,7 +8,7 @@ use parking_lot::RwLock;
 
 use crate::database::{DatabaseSettings, Databases};
 use crate::http::Clients;
-use crate::{MailSettings, SshSettings};
+use crate::{MailSettings, Price, SshSettings, ToolSettings};
 
 /// The part of `application.toml` that verbs read.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -16,6 +16,8 @@ pub struct Settings {
     pub databases: BTreeMap<String, DatabaseSettings>,
     pub ssh: BTreeMap<String, SshSettings>,
     pub mail: Option<MailSettings>,
+    pub prices: BTreeMap<String, Price>,
+    pub tools: ToolSettings,
 }
 
 /// Clones share everything.

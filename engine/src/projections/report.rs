@@ -10,6 +10,8 @@ use uuid::Uuid;
 use super::{RunSummary, runs};
 use crate::{Status, kinds};
 
+const ARGUMENTS_SHOWN: usize = 200;
+
 #[derive(Debug, Serialize)]
 pub struct RunReport {
     #[serde(flatten)]
@@ -21,7 +23,7 @@ pub struct RunReport {
     pub result: Value,
     /// By step id.
     pub outputs: Map<String, Value>,
-    /// One for each attempt, in order.
+    /// One for each attempt, and for each turn of a model, in order.
     pub steps: Vec<StepReport>,
     #[serde(skip)]
     last_output: Value,
@@ -41,6 +43,7 @@ pub struct StepReport {
     pub attempt: u64,
     pub verb: Option<String>,
     /// `running`, `waiting`, `completed`, `failed`, `skipped`, or `abandoned` if the run ended first.
+    /// A model's turn is `answered`.
     pub status: &'static str,
     pub started_at: String,
     pub ended_at: Option<String>,
@@ -50,6 +53,9 @@ pub struct StepReport {
     pub error: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retry_at: Option<String>,
+    /// How the arguments of a model's tool call begin.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<String>,
 }
 
 impl StepReport {
@@ -79,6 +85,7 @@ impl StepReport {
             waiting_for: data.get("wait").cloned(),
             error: text("error"),
             retry_at: text("retry_at"),
+            arguments: data.get("arguments").map(|all| all.to_string().chars().take(ARGUMENTS_SHOWN).collect()),
         })
     }
 }
@@ -111,6 +118,8 @@ pub fn report(log: &Log, run: Uuid) -> Result<Option<RunReport>> {
             report.last_output = data.get("reply").map_or(&data["output"], |reply| &reply["body"]).clone();
         }
         reply = reply.or_else(|| Some(data.get("reply")?["body"].clone()));
+        let is_turn = attempt.waiting_for.as_ref().is_some_and(|wait| wait.get("tools").is_some());
+        let turn = is_turn.then(|| StepReport { status: "answered", ..attempt.clone() });
         let at = open.remove(&attempt.path).unwrap_or(report.steps.len());
         if attempt.ended_at.is_none() {
             open.insert(attempt.path.clone(), at);
@@ -118,10 +127,12 @@ pub fn report(log: &Log, run: Uuid) -> Result<Option<RunReport>> {
         match report.steps.get_mut(at) {
             Some(earlier) => {
                 (attempt.started_at, attempt.verb) = (earlier.started_at.clone(), attempt.verb.or(earlier.verb.take()));
+                attempt.arguments = earlier.arguments.take();
                 *earlier = attempt;
             }
             None => report.steps.push(attempt),
         }
+        report.steps.extend(turn);
     }
     if report.summary.status.has_ended() {
         open.into_values().for_each(|at| report.steps[at].status = "abandoned");

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Path, Run};
 use crate::expr::{Reference, Rendering, Scope, Segment, resolve_in_fact};
-use crate::{Failure, FailureKind, Limits, Server, from_value};
+use crate::{Failure, FailureKind, Limits, Server, Template, from_value};
 
 pub(super) struct RunScope<'r> {
     run: &'r Run,
@@ -95,6 +95,25 @@ impl Run {
         })
     }
 
+    /// See [`crate::Call::from_data`]. Outside a file's run, `user` is the trigger's body.
+    pub fn arguments_from_data(&self, path: Path) -> Vec<String> {
+        let step = &self.playbook.steps[path.step];
+        let is_data = |read: &&Reference| read.root != "user" || self.header.file.is_none();
+        match &step.with {
+            _ if step.verb.contract.credentials.is_empty() => Vec::new(),
+            Template::Map(arguments) => {
+                let from_data = arguments.iter().filter(|(_, argument)| argument.references().iter().any(is_data));
+                from_data.map(|(name, _)| name.clone()).collect()
+            }
+            _ => step.verb.input_schema()["properties"]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .map(|(name, _)| name.clone())
+                .collect(),
+        }
+    }
+
     /// The `mcp_servers` that a call's step names, worked out.
     pub fn servers(
         &self,
@@ -103,7 +122,7 @@ impl Run {
         limits: &Limits,
     ) -> Result<BTreeMap<String, Server>, Failure> {
         let named = self.playbook.steps[path.step].servers.iter();
-        let render = |(name, server): (&String, &crate::Template)| {
+        let render = |(name, server): (&String, &Template)| {
             let server =
                 server.render(&mut Rendering { scope: &self.scope(path), secret, room: limits.output_bytes })?;
             let refused = |cause| FailureKind::Arguments.because(format!("mcp_servers.{name}: {cause}"));

@@ -15,7 +15,7 @@ use super::Scheduler;
 use super::lifecycle::Active;
 use crate::run::{Attempt, Change, Decision, Event, StepEvent};
 use crate::verb::dispatch::{self, Dispatch};
-use crate::{Answer, Call, Effect, Environment, Failure, FailureKind, Page, kinds};
+use crate::{Answer, Call, Effect, Environment, Failure, FailureKind, Page, Playbooks, kinds};
 
 /// A run takes this many decisions before it has to share the turn.
 const DECISIONS_BEFORE_YIELDING: usize = 8;
@@ -77,6 +77,8 @@ impl Scheduler {
             servers: BTreeMap::new(),
             environment: Environment(run.private.environment.clone()),
             attachments: active.attachments.clone(),
+            playbooks: Playbooks(self.shared.catalog.clone()),
+            from_data: run.arguments_from_data(attempt.path),
         }
     }
 

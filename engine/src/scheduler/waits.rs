@@ -84,10 +84,7 @@ impl Scheduler {
         name: &str,
         input: Value,
     ) -> Result<Wait, Failure> {
-        let found = {
-            let catalog = self.shared.catalog.read();
-            catalog.find(name, Some(&active.origin.namespace)).or_else(|_| catalog.find(name, None))
-        };
+        let found = crate::Playbooks(self.shared.catalog.clone()).find(name, &active.origin.namespace);
         let deployment = found.map_err(|cause| FailureKind::Arguments.because(cause))?;
         let ancestors = lineage(&active.run.header, &active.origin.namespace);
         // A file that is only being run may call the deployed playbook of its own name.

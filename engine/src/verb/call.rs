@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use factline_store::Log;
 use jiff::Timestamp;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use uuid::Uuid;
 
 use super::PastTurn;
-use crate::{Limits, Secrets, Server};
+use crate::{Catalog, Deployment, Error, Limits, Secrets, Server};
 
 #[derive(Clone)]
 pub struct Call {
@@ -36,12 +36,32 @@ pub struct Call {
     pub servers: BTreeMap<String, Server>,
     pub environment: Environment,
     pub attachments: Attachments,
+    pub playbooks: Playbooks,
+    /// The arguments that read run-time data. It is filled in only for a verb that has `credentials`.
+    pub from_data: Vec<String>,
 }
 
 impl Call {
     /// The same for every attempt of this call, across retries, crashes and resumes.
     pub fn idempotency_key(&self) -> String {
         format!("{}:{}", self.run, self.path)
+    }
+
+    /// Whether someone other than the author, or the person who ran the file, may have chosen an argument.
+    pub fn comes_from_data(&self, argument: &str) -> bool {
+        self.from_data.iter().any(|name| name == argument)
+    }
+}
+
+/// The installed playbooks.
+#[derive(Clone, Default)]
+pub struct Playbooks(pub(crate) Arc<RwLock<Catalog>>);
+
+impl Playbooks {
+    /// Finds `namespace/name`, or `name`, which is looked for in the caller's namespace first.
+    pub fn find(&self, name: &str, namespace: &str) -> Result<Arc<Deployment>, Error> {
+        let catalog = self.0.read();
+        catalog.find(name, Some(namespace)).or_else(|_| catalog.find(name, None))
     }
 }
 

@@ -11,6 +11,8 @@ mod caller;
 mod home;
 mod host;
 mod mcp;
+mod model;
+mod model_shapes;
 mod peer;
 mod process;
 
@@ -19,6 +21,7 @@ use std::time::{Duration, Instant};
 pub use home::{Home, Outcome};
 pub use host::{Answer, Host, Submit};
 pub use mcp::{Mcp, Revision, tool};
+pub use model::{Asked, Model};
 pub use peer::{Call, Peer};
 pub use process::Process;
 use serde_json::Value;

@@ -32,7 +32,7 @@ impl Encoding {
     }
 
     /// `None` if the bytes are not text.
-    fn content(self, bytes: &[u8]) -> Option<String> {
+    pub fn content(self, bytes: &[u8]) -> Option<String> {
         match self {
             Self::Text => {
                 let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);

@@ -4,10 +4,11 @@ use std::error::Error;
 
 use factline_engine::{Failure, FailureKind};
 use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
-use reqwest::{Client, Method, Response, redirect};
+use reqwest::{Client, ClientBuilder, Method, Response, redirect};
 use tokio::sync::OnceCell;
 use url::{Host, Url};
 
+use super::public::{AllowedHost, PublicOnly, is_public, refusal};
 use super::request::Request;
 
 const MAX_REDIRECTS: usize = 10;
@@ -17,13 +18,25 @@ pub struct Clients {
     loopback: OnceCell<Client>,
     /// Uses the proxies that the environment names.
     remote: OnceCell<Client>,
+    /// Uses no proxy, which would look names up for itself.
+    public: OnceCell<Client>,
 }
 
 impl Clients {
-    /// Redirects are followed here, as the library would carry a header such as `x-api-key` to any host.
     pub async fn send(&self, request: &mut Request) -> Result<Response, Failure> {
+        self.send_within(request, None).await
+    }
+
+    /// For an address that a model chose: it, and each redirect, must be public or on a host that is `allowed`.
+    pub async fn send_to_public(&self, request: &mut Request, allowed: &[AllowedHost]) -> Result<Response, Failure> {
+        self.send_within(request, Some(allowed)).await
+    }
+
+    /// Redirects are followed here, as the library would carry a header such as `x-api-key` to any host.
+    async fn send_within(&self, request: &mut Request, allowed: Option<&[AllowedHost]>) -> Result<Response, Failure> {
         for _ in 0..=MAX_REDIRECTS {
-            let client = self.client(&request.url).await?;
+            let is_free = allowed.is_none_or(|hosts| hosts.iter().any(|host| host.allows(&request.url)));
+            let client = if is_free { self.client(&request.url).await? } else { self.public(&request.url).await? };
             let mut outgoing = client.request(request.method.clone(), request.url.clone());
             match &request.body {
                 Some(body) if !body.is_empty() => outgoing = outgoing.body(body.clone()),
@@ -44,21 +57,39 @@ impl Clients {
         Err(FailureKind::Http.because(format!("{} redirected more than {MAX_REDIRECTS} times", label(request))))
     }
 
-    async fn client(&self, url: &Url) -> Result<&Client, Failure> {
-        let loopback = is_loopback(url);
-        let build = move || {
-            let builder = Client::builder()
-                .user_agent(concat!("factline/", env!("CARGO_PKG_VERSION")))
-                .redirect(redirect::Policy::none());
-            if loopback { builder.no_proxy().build() } else { builder.build() }
-        };
-        let failed = |error: &dyn Error| FailureKind::Internal.because(format!("no HTTP client: {}", causes(error)));
-        // Building one reads the system's certificates from disk.
-        let start = async || {
-            tokio::task::spawn_blocking(build).await.map_err(|error| failed(&error))?.map_err(|error| failed(&error))
-        };
-        if loopback { &self.loopback } else { &self.remote }.get_or_try_init(start).await
+    /// It follows no redirects.
+    pub async fn client(&self, url: &Url) -> Result<&Client, Failure> {
+        match is_loopback(url) {
+            true => start(&self.loopback, ClientBuilder::no_proxy).await,
+            false => start(&self.remote, |builder| builder).await,
+        }
     }
+
+    /// An address is checked here, and a name as it is resolved.
+    async fn public(&self, url: &Url) -> Result<&Client, Failure> {
+        let may_go = match url.host() {
+            Some(Host::Ipv4(address)) => is_public(address.into()),
+            Some(Host::Ipv6(address)) => is_public(address.into()),
+            name => name.is_some(),
+        };
+        if !may_go {
+            return Err(FailureKind::Denied.because(refusal(url.host_str().unwrap_or_default())));
+        }
+        start(&self.public, |builder| builder.no_proxy().dns_resolver(PublicOnly)).await
+    }
+}
+
+async fn start(client: &OnceCell<Client>, adjust: fn(ClientBuilder) -> ClientBuilder) -> Result<&Client, Failure> {
+    let build = move || {
+        let builder = Client::builder().user_agent(concat!("factline/", env!("CARGO_PKG_VERSION")));
+        adjust(builder.redirect(redirect::Policy::none())).build()
+    };
+    let failed = |error: &dyn Error| FailureKind::Internal.because(format!("no HTTP client: {}", causes(error)));
+    // Building one reads the system's certificates from disk.
+    let start = async || {
+        tokio::task::spawn_blocking(build).await.map_err(|error| failed(&error))?.map_err(|error| failed(&error))
+    };
+    client.get_or_try_init(start).await
 }
 
 fn follow(request: &mut Request, status: u16, location: &str) -> Result<(), String> {
@@ -106,7 +137,7 @@ pub fn broke_off(request: &Request, error: reqwest::Error) -> Failure {
     FailureKind::Network.because(format!("{}: {}", label(request), causes(&error.without_url())))
 }
 
-fn causes(error: &dyn Error) -> String {
+pub fn causes(error: &dyn Error) -> String {
     let mut chain: Vec<_> =
         std::iter::successors(Some(error), |&error| error.source()).map(|e| e.to_string()).collect();
     chain.dedup();

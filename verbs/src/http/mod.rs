@@ -3,12 +3,16 @@
 mod client;
 mod headers;
 mod own_reply;
+mod public;
 mod reply;
 mod request;
 mod response;
 mod send;
 
-pub use client::Clients;
+pub use client::{Clients, causes};
 pub use own_reply::OwnReply;
+pub use public::AllowedHost;
 pub use reply::HttpReply;
+pub use request::Request;
+pub use response::{quote, read_start, retry_after};
 pub use send::{HttpRequest, WebhookSend};

@@ -58,6 +58,12 @@ pub struct Request {
     pub accept_status: Vec<u16>,
 }
 
+impl Request {
+    pub fn new(method: Method, url: &str) -> Result<Self, String> {
+        Ok(Self { method, url: address(url)?, headers: HeaderMap::new(), body: None, accept_status: Vec::new() })
+    }
+}
+
 impl Input {
     pub fn method(&self, default: Method) -> Result<Method, String> {
         self.method.as_deref().map_or(Ok(default), method)

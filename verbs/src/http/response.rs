@@ -57,6 +57,13 @@ pub async fn read(request: &Request, mut response: Response, call: &Call) -> Res
     Ok(Output { status: status.as_u16(), headers, body: parsed.unwrap_or(Value::String(text)) })
 }
 
+/// The body as text, or a little more than `limit` bytes of it.
+pub async fn read_start(request: &Request, mut response: Response, limit: usize) -> Result<String, Failure> {
+    let mut bytes = Vec::new();
+    fill(&mut bytes, &mut response, limit).await.map_err(|error| broke_off(request, error))?;
+    Ok(decode(&bytes, &headers(&response).remove("content-type").unwrap_or_default().to_ascii_lowercase()))
+}
+
 /// Reads to the end of the body, or until there is more than `limit`.
 async fn fill(bytes: &mut Vec<u8>, response: &mut Response, limit: usize) -> reqwest::Result<()> {
     while bytes.len() <= limit
@@ -81,7 +88,7 @@ fn decode(bytes: &[u8], content_type: &str) -> String {
     encoding.unwrap_or(UTF_8).decode(bytes).0.into_owned()
 }
 
-fn quote(body: &str) -> String {
+pub fn quote(body: &str) -> String {
     let mut characters = body.trim().chars().map(|c| if c.is_control() { ' ' } else { c });
     let start: String = characters.by_ref().take(QUOTED_CHARACTERS).collect();
     match characters.next() {
@@ -92,7 +99,7 @@ fn quote(body: &str) -> String {
 }
 
 /// Seconds, or a date.
-fn retry_after(value: &str) -> Option<Duration> {
+pub fn retry_after(value: &str) -> Option<Duration> {
     value.parse().ok().map(Duration::from_secs).or_else(|| {
         let until = DateTimeParser::new().parse_timestamp(value).ok()?;
         Timestamp::now().duration_until(until).try_into().ok()

@@ -46,6 +46,8 @@ impl Home {
             servers: Default::default(),
             environment: Default::default(),
             attachments: Default::default(),
+            playbooks: Default::default(),
+            from_data: Vec::new(),
         };
         Self { resources: Resources::new(folder.path(), Settings::default()), template, folder }
     }

@@ -1,0 +1,102 @@
+//! The `builtin://` tools. Each is a hidden verb whose output is the text that the model reads.
+
+mod calculator;
+mod chance;
+mod json;
+mod search;
+mod web;
+mod workspace;
+
+use factline_engine::{Call, Contract, Effect, Verb, Verbs, inline_schema, suggestion};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::Resources;
+use crate::http::AllowedHost;
+pub use workspace::read_text;
+
+const PREFIX: &str = "builtin.";
+
+/// The `[tools]` settings.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ToolSettings {
+    /// Hosts that a model may reach though their addresses are not public.
+    allow_hosts: Vec<AllowedHost>,
+    search_url: Option<String>,
+}
+
+pub struct Entry {
+    pub verb: &'static str,
+    pub about: &'static str,
+    pub schema: fn() -> Value,
+}
+
+impl Entry {
+    const fn of<V: Verb>() -> Self {
+        Self { verb: V::CONTRACT.name, about: V::CONTRACT.about, schema: inline_schema::<V::Input> }
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.verb.trim_start_matches(PREFIX)
+    }
+}
+
+const ALL: &[Entry] = &[
+    Entry::of::<calculator::Calculator>(),
+    Entry::of::<chance::DiceRoll>(),
+    Entry::of::<chance::RandomChoice>(),
+    Entry::of::<json::JsonParse>(),
+    Entry::of::<search::WebSearch>(),
+    Entry::of::<web::FetchUrl>(),
+    Entry::of::<web::HttpRequest>(),
+    Entry::of::<workspace::ReadFile>(),
+    Entry::of::<workspace::WriteFile>(),
+    Entry::of::<workspace::ShellCommand>(),
+];
+
+pub fn register(verbs: &mut Verbs, resources: &Resources) {
+    verbs.add(calculator::Calculator);
+    verbs.add(chance::DiceRoll);
+    verbs.add(chance::RandomChoice);
+    verbs.add(json::JsonParse);
+    verbs.add(search::WebSearch(resources.clone()));
+    verbs.add(web::FetchUrl(resources.clone()));
+    verbs.add(web::HttpRequest(resources.clone()));
+    verbs.add(workspace::ReadFile(resources.clone()));
+    verbs.add(workspace::WriteFile(resources.clone()));
+    verbs.add(workspace::ShellCommand);
+}
+
+pub fn find(name: &str) -> Result<&'static Entry, String> {
+    let found = ALL.iter().find(|tool| tool.name() == name);
+    found.ok_or_else(|| format!("unknown built-in tool `{name}`{}", suggestion(name, ALL.iter().map(Entry::name))))
+}
+
+/// `about` is what the model is told.
+const fn tool(verb: &'static str, effect: Effect, about: &'static str) -> Contract {
+    Contract { hidden: true, ..Contract::new(verb, effect, about, "") }
+}
+
+/// How much text a model is given.
+struct Size {
+    bytes: usize,
+    label: &'static str,
+}
+
+impl Size {
+    fn cut(&self, mut text: String, call: &Call) -> String {
+        // Before the cut, which could halve a secret.
+        call.secrets.masker().mask_text(&mut text);
+        if text.len() > self.bytes {
+            text.truncate(text.floor_char_boundary(self.bytes));
+            text.extend(["\n...(truncated to ", self.label, ")"]);
+        }
+        text
+    }
+}
+
+/// Of a list with commas between them.
+fn items(list: &str) -> impl Iterator<Item = &str> {
+    list.split(',').map(str::trim).filter(|item| !item.is_empty())
+}

@@ -1,0 +1,108 @@
+//! `web_search`, on the results page of DuckDuckGo or of a server that imitates it.
+
+use factline_engine::{Answer, Call, Contract, Effect, Failure, FailureKind, Period, Verb};
+use reqwest::Method;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tl::{HTMLTag, Node, Parser};
+use url::Url;
+
+use super::{tool, web};
+use crate::Resources;
+use crate::http::read_start;
+
+const DUCKDUCKGO: &str = "https://html.duckduckgo.com/html/";
+const LARGEST_PAGE: usize = 1 << 20;
+const MOST_RESULTS: usize = 50;
+
+pub struct WebSearch(pub Resources);
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Input {
+    /// What to search for.
+    query: String,
+}
+
+impl Verb for WebSearch {
+    type Input = Input;
+    type Output = String;
+    const CONTRACT: Contract = Contract {
+        timeout: Some(Period::seconds(15)),
+        ..tool("builtin.web_search", Effect::Repeatable, "Searches the web, and gives titles, addresses and excerpts.")
+    };
+
+    async fn call(&self, input: Input, call: Call) -> Result<Answer<String>, Failure> {
+        let endpoint = call.secrets.expand(self.0.settings().tools.search_url.as_deref().unwrap_or(DUCKDUCKGO))?;
+        let misconfigured = |failure: Failure| failure.kind.because(format!("tools.search_url: {failure}"));
+        let mut request = web::request(Method::GET, &endpoint).map_err(misconfigured)?;
+        request.url.query_pairs_mut().append_pair("q", &input.query);
+        let response = self.0.http().send(&mut request).await?;
+        let status = response.status();
+        let page = read_start(&request, response, LARGEST_PAGE).await?;
+        let results = read_results(&page, &request.url).filter(|_| status == 200).ok_or_else(|| {
+            // DuckDuckGo answers 202 with a puzzle for people.
+            let is_blocked = matches!(status.as_u16(), 202 | 403 | 429) || page.contains("anomaly-modal");
+            let cause = if is_blocked { "blocked the search" } else { "gave a page that cannot be read as results" };
+            FailureKind::Http.because(format!("the search engine {cause} (HTTP {status})"))
+        })?;
+        Ok(Answer::Done(web::PAGE.cut(results, &call)))
+    }
+}
+
+/// `None` unless the page has results, or says that there are none.
+fn read_results(page: &str, base: &Url) -> Option<String> {
+    let document = tl::parse(page, tl::ParserOptions::default()).ok()?;
+    let tags = || document.nodes().iter().filter_map(Node::as_tag);
+    let has_class = |tag: &HTMLTag, class: &str| tag.attributes().is_class_member(class);
+    let parts = tags().filter(|tag| has_class(tag, "result__a") || has_class(tag, "result__snippet"));
+    let mut results: Vec<String> = Vec::new();
+    for tag in parts.take(2 * MOST_RESULTS) {
+        let text = text_of(tag, document.parser());
+        if has_class(tag, "result__a") {
+            results.push(format!("{}. {text}\n{}", results.len() + 1, link_of(tag, base).unwrap_or_default()));
+        } else if let Some(result) = results.last_mut() {
+            result.extend(["\n", &text]);
+        }
+    }
+    match results.is_empty() {
+        true => tags().any(|tag| has_class(tag, "no-results")).then(|| "No results.".into()),
+        false => Some(results.join("\n\n")),
+    }
+}
+
+fn text_of<'a>(tag: &HTMLTag<'a>, parser: &Parser<'a>) -> String {
+    let pieces = tag.children().all(parser).iter().filter_map(Node::as_raw);
+    let text: String = pieces.map(|piece| piece.as_utf8_str()).collect();
+    unescape(&text).split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// Links go through the engine's own redirect, which has the target in `uddg`.
+fn link_of(tag: &HTMLTag, base: &Url) -> Option<String> {
+    let link = base.join(&unescape(&tag.attributes().get("href")??.as_utf8_str())).ok()?;
+    let target = link.query_pairs().find(|(name, _)| name == "uddg").map(|(_, target)| target.into_owned());
+    Some(target.unwrap_or_else(|| link.into()))
+}
+
+fn unescape(html: &str) -> String {
+    let character = |entity: &str| match entity {
+        "amp" => Some('&'),
+        "lt" => Some('<'),
+        "gt" => Some('>'),
+        "quot" => Some('"'),
+        "apos" => Some('\''),
+        "nbsp" => Some(' '),
+        _ => match entity.strip_prefix("#x") {
+            Some(hex) => char::from_u32(u32::from_str_radix(hex, 16).ok()?),
+            None => char::from_u32(entity.strip_prefix('#')?.parse().ok()?),
+        },
+    };
+    let mut pieces = html.split('&');
+    let mut text = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let decoded = piece.split_once(';').and_then(|(entity, rest)| Some((character(entity)?, rest)));
+        let (first, rest) = decoded.unwrap_or(('&', piece));
+        text.push(first);
+        text.push_str(rest);
+    }
+    text
+}

@@ -1,0 +1,255 @@
+//! The one place that chooses where a model's request goes, and with which key.
+
+use factline_engine::{Call, Failure, FailureKind};
+use genai::adapter::AdapterKind;
+use genai::resolver::{AuthData, Endpoint};
+use genai::{ModelIden, ServiceTarget};
+use url::Url;
+
+use super::Input;
+use crate::arguments::{Text, bad};
+
+const OLLAMA_PORT: u16 = 11434;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Dialect {
+    OpenAi,
+    Anthropic,
+    Gemini,
+    Ollama,
+}
+
+pub struct Provider {
+    /// What may stand before the `/` of a model's name.
+    names: &'static [&'static str],
+    /// How its own models' names start.
+    families: &'static [&'static str],
+    dialect: Dialect,
+    base: &'static str,
+    /// How its variables start, as in `OPENAI_API_KEY` and `OPENAI_BASE_URL`.
+    stems: &'static [&'static str],
+}
+
+const fn compatible(names: &'static [&'static str], base: &'static str, stems: &'static [&'static str]) -> Provider {
+    Provider { names, families: &[], dialect: Dialect::OpenAi, base, stems }
+}
+
+const OPENAI: Provider = Provider {
+    families: &["gpt-", "chatgpt-", "ft:gpt-", "o1", "o3", "o4"],
+    ..compatible(&["openai"], "https://api.openai.com/v1", &["OPENAI"])
+};
+
+const PROVIDERS: &[Provider] = &[
+    OPENAI,
+    Provider {
+        names: &["anthropic"],
+        families: &["claude-"],
+        dialect: Dialect::Anthropic,
+        base: "https://api.anthropic.com",
+        stems: &["ANTHROPIC"],
+    },
+    Provider {
+        names: &["gemini", "google"],
+        families: &["gemini-"],
+        dialect: Dialect::Gemini,
+        base: "https://generativelanguage.googleapis.com",
+        stems: &["GEMINI", "GOOGLE"],
+    },
+    Provider {
+        names: &["ollama", "ollama_chat"],
+        families: &[],
+        dialect: Dialect::Ollama,
+        base: "http://localhost:11434",
+        stems: &["OLLAMA"],
+    },
+    compatible(&["deepseek"], "https://api.deepseek.com", &["DEEPSEEK"]),
+    compatible(&["groq"], "https://api.groq.com/openai/v1", &["GROQ"]),
+    compatible(&["mistral"], "https://api.mistral.ai/v1", &["MISTRAL"]),
+    compatible(&["openrouter"], "https://openrouter.ai/api/v1", &["OPENROUTER"]),
+    compatible(&["together_ai"], "https://api.together.xyz/v1", &["TOGETHER", "TOGETHERAI"]),
+    compatible(&["xai"], "https://api.x.ai/v1", &["XAI"]),
+];
+
+/// The provider of a model, and the name that it knows the model by.
+pub fn find(written: &str, has_base: bool) -> Result<(&'static Provider, &str), String> {
+    let by_prefix = written
+        .split_once('/')
+        .and_then(|(prefix, model)| Some((PROVIDERS.iter().find(|provider| provider.names.contains(&prefix))?, model)));
+    let by_family = || PROVIDERS.iter().find(|provider| provider.makes(written)).map(|provider| (provider, written));
+    let found = by_prefix.or_else(by_family).or(has_base.then_some((&OPENAI, written)));
+    found.filter(|(_, model)| !model.is_empty()).ok_or_else(|| {
+        let names: Vec<_> = PROVIDERS.iter().map(|provider| provider.names[0]).collect();
+        format!(
+            "unknown model `{written}`; write `provider/model` with one of {}, or give the `api_base` of an \
+             OpenAI-compatible server",
+            names.join(", ")
+        )
+    })
+}
+
+impl Provider {
+    fn makes(&self, model: &str) -> bool {
+        self.families.iter().any(|family| model.starts_with(family))
+    }
+
+    fn variables(&self, ending: &'static str) -> impl Iterator<Item = String> {
+        self.stems.iter().map(move |stem| format!("{stem}_{ending}"))
+    }
+
+    fn base_from_environment(&self, call: &Call) -> Result<Option<Url>, Failure> {
+        let ollama_host = (self.dialect == Dialect::Ollama).then(|| "OLLAMA_HOST".to_owned());
+        let mut names = self.variables("BASE_URL").chain(self.variables("API_BASE")).chain(ollama_host);
+        let Some((base, name)) = names.find_map(|name| Some((call.environment.get(&name)?, name))) else {
+            return Ok(None);
+        };
+        let base = match (name == "OLLAMA_HOST" && !base.contains("://"), base.contains(':')) {
+            (true, true) => format!("http://{base}"),
+            (true, false) => format!("http://{base}:{OLLAMA_PORT}"),
+            (false, _) => base,
+        };
+        parse_base(&base).map(Some).map_err(|cause| FailureKind::Arguments.because(format!("{name}: {cause}")))
+    }
+
+    /// The key that is kept under the provider's usual name, with that name.
+    fn stored_key(&self, call: &Call) -> Option<(String, String)> {
+        let read = |name: &str| call.secrets.get(name).ok().or_else(|| call.environment.get(name));
+        self.variables("API_KEY").find_map(|name| read(&name).map(|key| (name, key)))
+    }
+
+    /// Adds to `base` as much of the chat endpoint's path as it lacks.
+    fn endpoint(&self, mut base: Url, model: &str) -> Url {
+        let generate = format!("{model}:generateContent");
+        let path = base.path().trim_end_matches('/').to_owned();
+        let (path, tail) = match self.dialect {
+            Dialect::OpenAi => (&*path, vec!["chat", "completions"]),
+            Dialect::Anthropic => (&*path, vec!["v1", "messages"]),
+            Dialect::Gemini if path.is_empty() => ("/v1beta", vec!["models", &generate]),
+            Dialect::Gemini => (&*path, vec!["models", &generate]),
+            Dialect::Ollama => (path.trim_end_matches("/v1"), vec!["api", "chat"]),
+        };
+        let present = (1..=tail.len()).rfind(|&count| path.ends_with(&format!("/{}", tail[..count].join("/"))));
+        base.set_path(path);
+        if let Ok(mut segments) = base.path_segments_mut() {
+            segments.pop_if_empty().extend(&tail[present.unwrap_or(0)..]);
+        }
+        base
+    }
+}
+
+/// The complaint never repeats the address, which may hold a token.
+pub fn parse_base(text: &str) -> Result<Url, String> {
+    let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or_else(|| "expected an address that starts with `https://` or `http://`".into())
+}
+
+/// Local servers are given words such as `none` for a key. Masking those would wreck ordinary text.
+pub fn is_placeholder(key: &str) -> bool {
+    key.len() < 8 && key.chars().all(|c| c.is_ascii_alphabetic())
+}
+
+pub struct Target {
+    provider: &'static Provider,
+    pub model: String,
+    pub url: Url,
+    key: Option<String>,
+}
+
+impl Target {
+    pub fn choose(input: &Input, call: &Call) -> Result<Self, Failure> {
+        let written_base = input.api_base.as_deref().filter(|base| !base.is_empty());
+        let (provider, model) = find(&input.model, written_base.is_some()).map_err(bad("model"))?;
+        let base = match written_base {
+            Some(base) => Some(parse_base(base).map_err(bad("api_base"))?),
+            None => provider.base_from_environment(call)?,
+        };
+        let needs_key = provider.dialect != Dialect::Ollama && (base.is_none() || provider.makes(model));
+        let key = choose_key(input, provider, needs_key, call)?;
+        let base = base.map_or_else(|| parse_base(provider.base), Ok).map_err(bad("api_base"))?;
+        Ok(Self { provider, model: model.to_owned(), url: provider.endpoint(base, model), key })
+    }
+
+    pub fn dialect(&self) -> Dialect {
+        self.provider.dialect
+    }
+
+    /// For errors. A path or a query may hold a token, so it has neither.
+    pub fn label(&self) -> String {
+        format!("{} at {}", self.model, self.url.origin().ascii_serialization())
+    }
+
+    pub fn key_hint(&self) -> String {
+        format!("check `api_key`, or else {}_API_KEY", self.provider.stems[0])
+    }
+
+    /// The address and the headers are ours, as the library insists on a key and on a trailing slash.
+    pub fn for_library(&self) -> ServiceTarget {
+        let (adapter, header, scheme) = match self.dialect() {
+            Dialect::OpenAi => (AdapterKind::OpenAI, "authorization", "Bearer "),
+            Dialect::Anthropic => (AdapterKind::Anthropic, "x-api-key", ""),
+            Dialect::Gemini => (AdapterKind::Gemini, "x-goog-api-key", ""),
+            Dialect::Ollama => (AdapterKind::Ollama, "authorization", "Bearer "),
+        };
+        let key = self.key.iter().map(|key| (header, format!("{scheme}{key}")));
+        let version = (self.dialect() == Dialect::Anthropic).then(|| ("anthropic-version", "2023-06-01".to_owned()));
+        let headers = key.chain(version).collect::<Vec<_>>().into();
+        ServiceTarget {
+            endpoint: Endpoint::from_static(self.provider.base),
+            auth: AuthData::RequestOverride { url: self.url.to_string(), headers },
+            model: ModelIden::new(adapter, self.model.as_str()),
+        }
+    }
+}
+
+fn choose_key(input: &Input, provider: &Provider, is_needed: bool, call: &Call) -> Result<Option<String>, Failure> {
+    let given = input.api_key.as_ref().filter(|Text(key)| !key.is_empty());
+    let found = match given {
+        Some(Text(key)) => Some(("api_key".to_owned(), key.clone())),
+        None => provider.stored_key(call),
+    };
+    // Whoever sets a run off and chooses the server must not be handed a key of ours.
+    let is_ours = given.is_none() || !call.comes_from_data("api_key");
+    if is_ours && call.comes_from_data("api_base") && input.api_base.as_ref().is_some_and(|base| !base.is_empty()) {
+        let cause = "with.api_base comes from run-time data, so no stored key is sent to it; write the address in \
+                     the playbook, or take `api_key` from the same data";
+        return if is_needed || given.is_some() { Err(FailureKind::Denied.because(cause)) } else { Ok(None) };
+    }
+    let Some((name, key)) = found else {
+        let name = format!("{}_API_KEY", provider.stems[0]);
+        let fix = format!("set the variable {name}, or write it with `factline secret put {name}`");
+        let missing = FailureKind::Secret.because(format!("there is no key for `{}`; {fix}", input.model));
+        return if is_needed { Err(missing) } else { Ok(None) };
+    };
+    let key = key.trim();
+    if !is_placeholder(key) {
+        call.secrets.hide(&name, key);
+    }
+    if !key.chars().all(|c| c.is_ascii_graphic()) {
+        return Err(FailureKind::Secret.because(format!("{name} holds a space or a character that no key has")));
+    }
+    Ok(Some(key.to_owned()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_base_reaches_the_endpoint_however_it_is_written() {
+        let cases: [(&str, &[&str], &str); 7] = [
+            ("gpt-4o", &["/v1", "/v1/", "/v1/chat/completions"], "/v1/chat/completions"),
+            ("meta/llama", &["", "/"], "/chat/completions"),
+            ("openai/x", &["/d/x/?api-version=1"], "/d/x/chat/completions?api-version=1"),
+            ("claude-x", &["", "/", "/v1", "/v1/", "/v1/messages"], "/v1/messages"),
+            ("gemini/g", &["", "/v1beta/", "/v1beta/models"], "/v1beta/models/g:generateContent"),
+            ("gemini/../a?b", &[""], "/v1beta/models/..%2Fa%3Fb:generateContent"),
+            ("ollama/l:8b", &["", "/", "/api", "/v1", "/api/chat"], "/api/chat"),
+        ];
+        for (written, bases, path) in cases {
+            let (provider, model) = find(written, true).unwrap();
+            for base in bases {
+                let url = provider.endpoint(parse_base(&format!("http://h{base}")).unwrap(), model);
+                assert_eq!(url.as_str(), format!("http://h{path}"), "{written} on {base}");
+            }
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Where tools come from. A source does three things, all here: [`Source::offers`] lists its tools, each [`Offer`]
+//! turns a model's arguments into a verb's call, and [`text`] turns that verb's output into what the model reads.
+
+use factline_engine::{Call, Failure, FailureKind, Verb, Work, compile_input_schema, from_value};
+use factline_store::scalar_text;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use crate::playbook::CallPlaybook;
+use crate::{Resources, builtin};
+
+const FORMS: &str = "write `builtin://name`, `playbook://name`, `python://module.function`, `mcp://server`, or a map \
+                     with `name`, `description` and `parameters`";
+
+/// One entry of a step's `tools`.
+pub enum Source {
+    Builtin(&'static builtin::Entry),
+    Inline(Inline),
+    Playbook(String),
+    Python(String),
+    Mcp(String),
+}
+
+/// One tool, as the model sees it.
+pub struct Offer {
+    /// Any text. It is made acceptable to providers, and unique, later.
+    pub name: String,
+    pub description: String,
+    /// The JSON Schema of the arguments.
+    pub schema: Value,
+    /// Is given an object that fits `schema`.
+    pub work: Box<dyn Fn(Value) -> Work + Send + Sync>,
+}
+
+impl Source {
+    pub fn parse(written: &Value) -> Result<Self, String> {
+        if written.is_object() {
+            let inline: Inline = from_value(written.clone())?;
+            compile_input_schema(&inline.schema()).map_err(|cause| format!("parameters: {cause}"))?;
+            return Ok(Self::Inline(inline));
+        }
+        match written.as_str().and_then(|uri| uri.split_once("://")).filter(|(_, name)| !name.is_empty()) {
+            Some(("builtin", name)) => builtin::find(name).map(Self::Builtin),
+            Some(("playbook", name)) => Ok(Self::Playbook(name.into())),
+            Some(("python", function)) if function.contains('.') => Ok(Self::Python(function.into())),
+            Some(("mcp", server)) => Ok(Self::Mcp(server.into())),
+            _ => Err(format!("unknown tool `{}`; {FORMS}", scalar_text(written))),
+        }
+    }
+
+    /// The one of `mcp_servers` that it uses.
+    pub fn server(self) -> Option<String> {
+        if let Self::Mcp(server) = self { Some(server) } else { None }
+    }
+
+    /// Asked before each request. What is costly to list belongs in [`Call::attachments`].
+    pub async fn offers(self, _resources: &Resources, call: &Call) -> Result<Vec<Offer>, Failure> {
+        match self {
+            Self::Builtin(tool) => Ok(vec![Offer {
+                name: tool.name().into(),
+                description: tool.about.into(),
+                schema: (tool.schema)(),
+                work: Box::new(|with| run(tool.verb, with)),
+            }]),
+            Self::Inline(inline) => Ok(vec![inline.offer()]),
+            Self::Playbook(name) => Ok(vec![playbook(&name, call)?]),
+            Self::Python(name) | Self::Mcp(name) => {
+                Err(FailureKind::Arguments.because(format!("with.tools: this build cannot load the tools of `{name}`")))
+            }
+        }
+    }
+}
+
+/// What the model reads of a call that succeeded.
+pub fn text(_work: &Work, output: &Value) -> String {
+    scalar_text(output).into_owned()
+}
+
+/// With the verb's own timeout.
+fn run(verb: &str, with: Value) -> Work {
+    Work::Run { verb: verb.into(), with, timeout: None }
+}
+
+fn playbook(name: &str, call: &Call) -> Result<Offer, Failure> {
+    let found = call.playbooks.find(name, &call.namespace);
+    let found = found.map_err(|cause| FailureKind::Arguments.because(format!("with.tools: {cause}")))?;
+    let (playbook, tool) = (&found.playbook, found.playbook.tool.as_ref());
+    let description = tool.and_then(|tool| tool.description.clone()).or_else(|| playbook.description.clone());
+    let full_name = format!("{}/{}", found.name.namespace, found.name.name);
+    Ok(Offer {
+        name: playbook.name.to_string(),
+        description: description.unwrap_or_else(|| format!("Runs the playbook {}.", playbook.name)),
+        schema: tool.and_then(|tool| tool.input_schema.clone()).unwrap_or_default().into(),
+        work: Box::new(move |input| run(CallPlaybook::CONTRACT.name, json!({"name": full_name, "input": input}))),
+    })
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Inline {
+    name: String,
+    #[serde(default)]
+    description: String,
+    /// A whole JSON Schema, or a schema or a type for each parameter, all of them required.
+    #[serde(default)]
+    parameters: Map<String, Value>,
+}
+
+impl Inline {
+    fn schema(&self) -> Map<String, Value> {
+        if self.parameters.get("type").is_some_and(|kind| kind == "object") {
+            return self.parameters.clone();
+        }
+        let (mut properties, mut required) = (Map::new(), Vec::new());
+        for (name, written) in &self.parameters {
+            let mut schema = if written.is_string() { json!({"type": written}) } else { written.clone() };
+            let flag = schema.as_object_mut().filter(|schema| schema.get("required").is_some_and(Value::is_boolean));
+            if flag.and_then(|schema| schema.shift_remove("required")) != Some(false.into()) {
+                required.push(name.clone());
+            }
+            properties.insert(name.clone(), schema);
+        }
+        Map::from_iter([("properties".into(), properties.into()), ("required".into(), required.into())])
+    }
+
+    fn offer(self) -> Offer {
+        let refusal = format!("the tool `{}` has no handler, so nothing was done", self.name);
+        let (schema, work) = (self.schema().into(), Box::new(move |_| Work::Refuse(refusal.clone())));
+        Offer { name: self.name, description: self.description, schema, work }
+    }
+}

@@ -1,0 +1,106 @@
+//! The tools of one step, and the one place where what a model asks for becomes a verb's call.
+
+use std::collections::HashSet;
+
+use factline_engine::{Call, Failure, FailureKind, Limits, ToolCall, Work, suggestion};
+use factline_store::{parse_json, scalar_text};
+use futures_util::future::try_join_all;
+use genai::chat::Tool;
+use serde_json::{Value, json};
+
+use super::schema::faults;
+use super::source::{Offer, Source};
+use crate::Resources;
+use crate::arguments::{bad, expected};
+
+const LONGEST_NAME: usize = 64;
+const MOST_CALLS: usize = 128;
+/// The library turns these into tools that Gemini runs itself.
+const RESERVED: [&str; 4] = ["googleSearch", "googleSearchRetrieval", "codeExecution", "urlContext"];
+/// The levels that a turn's fact puts around a call's arguments.
+const LEVELS_IN_FACT: usize = 7;
+
+pub struct Toolbox(Vec<Offer>);
+
+impl Toolbox {
+    pub async fn open(written: &[Value], resources: &Resources, call: &Call) -> Result<Self, Failure> {
+        let mut seen = HashSet::new();
+        let sources = written.iter().filter(|tool| seen.insert(tool.to_string())).map(Source::parse);
+        let sources: Vec<_> = sources.collect::<Result<_, _>>().map_err(bad("tools"))?;
+        let listed = try_join_all(sources.into_iter().map(|source| source.offers(resources, call))).await?;
+        let mut offers: Vec<_> = listed.into_iter().flatten().collect();
+        let mut taken = HashSet::from(RESERVED.map(String::from));
+        for offer in &mut offers {
+            offer.name = unique(&acceptable(&offer.name), &mut taken);
+            if let Some(schema) = offer.schema.as_object_mut() {
+                schema.entry("type").or_insert("object".into());
+                schema.entry("properties").or_insert(json!({}));
+            }
+        }
+        Ok(Self(offers))
+    }
+
+    /// `None` if there are none, as providers refuse an empty list.
+    pub fn definitions(&self) -> Option<Vec<Tool>> {
+        let define = |offer: &Offer| {
+            Tool::new(offer.name.as_str()).with_description(&offer.description).with_schema(offer.schema.clone())
+        };
+        (!self.0.is_empty()).then(|| self.0.iter().map(define).collect())
+    }
+
+    pub fn resolve(&self, asked: Vec<genai::chat::ToolCall>, limits: &Limits) -> Result<Vec<ToolCall>, Failure> {
+        if asked.len() > MOST_CALLS {
+            let cause = format!("the model made {} tool calls at once; the limit is {MOST_CALLS}", asked.len());
+            return Err(FailureKind::Limit.because(cause));
+        }
+        let mut ids = HashSet::new();
+        let resolve = |asked: genai::chat::ToolCall| {
+            let is_usable = !asked.call_id.is_empty() && ids.insert(asked.call_id.clone());
+            let id = if is_usable { asked.call_id } else { format!("call_{:016x}", rand::random::<u64>()) };
+            let read = read_arguments(&asked.fn_arguments, limits);
+            let work = self.work(&asked.fn_name, read.clone()).unwrap_or_else(Work::Refuse);
+            let arguments = read.unwrap_or_else(|_| scalar_text(&asked.fn_arguments).into());
+            ToolCall { id, tool: asked.fn_name, arguments, work }
+        };
+        Ok(asked.into_iter().map(resolve).collect())
+    }
+
+    fn work(&self, name: &str, arguments: Result<Value, String>) -> Result<Work, String> {
+        let names = self.0.iter().map(|offer| &offer.name);
+        let offer = self.0.iter().find(|offer| offer.name == name);
+        let offer = offer.ok_or_else(|| format!("unknown tool `{name}`{}", suggestion(name, names)))?;
+        let arguments = arguments.map_err(|cause| format!("the arguments of `{name}` are malformed: {cause}"))?;
+        // A server whose schema cannot be compiled is left to check for itself.
+        match jsonschema::validator_for(&offer.schema).ok().and_then(|validator| faults(&validator, &arguments)) {
+            Some(faults) => Err(format!("the arguments of `{name}` do not fit its schema: {faults}")),
+            None => Ok((offer.work)(arguments)),
+        }
+    }
+}
+
+/// An object that a fact can hold. Models send nothing at all to a tool without parameters.
+fn read_arguments(given: &Value, limits: &Limits) -> Result<Value, String> {
+    let text = scalar_text(given);
+    if given.is_null() || text.trim().is_empty() {
+        return Ok(json!({}));
+    }
+    let arguments = parse_json(&text, limits.nesting.min(Limits::MAX_NESTING - LEVELS_IN_FACT))?;
+    if arguments.is_object() { Ok(arguments) } else { Err(expected("a JSON object", &arguments)) }
+}
+
+/// In the characters that every provider takes.
+fn acceptable(name: &str) -> String {
+    let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+    if name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') { name } else { format!("_{name}") }
+}
+
+/// Cuts a name to length, and numbers it if it is taken.
+fn unique(name: &str, taken: &mut HashSet<String>) -> String {
+    let with = |ending: &str| format!("{}{ending}", &name[..name.len().min(LONGEST_NAME - ending.len())]);
+    let (mut candidate, mut number) = (with(""), 1);
+    while !taken.insert(candidate.clone()) {
+        number += 1;
+        candidate = with(&format!("_{number}"));
+    }
+    candidate
+}

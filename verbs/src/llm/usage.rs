@@ -1,0 +1,86 @@
+//! Tokens, and what they cost.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use factline_engine::{Failure, FailureKind};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// One entry of `[prices]`: the cost of a million tokens.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Price {
+    input: Amount,
+    output: Amount,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(try_from = "f64")]
+struct Amount(f64);
+
+impl TryFrom<f64> for Amount {
+    type Error = &'static str;
+
+    fn try_from(amount: f64) -> Result<Self, Self::Error> {
+        (0.0..=1e12).contains(&amount).then_some(Self(amount)).ok_or("a price is a number from 0 to a trillion")
+    }
+}
+
+/// Under the name that the step wrote, or else the one without its provider.
+pub fn price(prices: &BTreeMap<String, Price>, written: &str, model: &str) -> Option<Price> {
+    prices.get(written).or_else(|| prices.get(model)).copied()
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+pub struct Usage {
+    input_tokens: u64,
+    output_tokens: u64,
+    total_tokens: u64,
+    /// How many answers the model gave.
+    rounds: u64,
+    /// In the unit of `[prices]` in the settings, or null if the model has no price there.
+    cost: Option<f64>,
+}
+
+impl Usage {
+    pub fn of_one_answer(reported: &genai::chat::Usage, price: Option<Price>) -> Self {
+        let count = |tokens: Option<i32>| u64::try_from(tokens.unwrap_or(0)).unwrap_or(0);
+        let (input_tokens, output_tokens) = (count(reported.prompt_tokens), count(reported.completion_tokens));
+        let cost = |price: Price| (input_tokens as f64 * price.input.0 + output_tokens as f64 * price.output.0) / 1e6;
+        let total_tokens = input_tokens + output_tokens;
+        Self { input_tokens, output_tokens, total_tokens, rounds: 1, cost: price.map(cost).map(tidy) }
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            input_tokens: self.input_tokens + other.input_tokens,
+            output_tokens: self.output_tokens + other.output_tokens,
+            total_tokens: self.total_tokens + other.total_tokens,
+            rounds: self.rounds + other.rounds,
+            cost: self.cost.into_iter().chain(other.cost).reduce(|one, other| tidy(one + other)),
+        }
+    }
+
+    pub fn within(&self, max_cost: f64, model: &str) -> Result<(), Failure> {
+        if self.cost.is_none() && self.rounds == 1 {
+            tracing::warn!("`max_cost` has no effect: add the price of {model:?} under [prices] in application.toml");
+        }
+        if self.cost.is_some_and(|cost| cost > max_cost) {
+            return Err(FailureKind::Limit.because(format!("the step is past its `max_cost` of {max_cost} ({self})")));
+        }
+        Ok(())
+    }
+}
+
+/// Drops the noise of binary fractions, so that 0.1 and 0.2 are not past a limit of 0.3.
+fn tidy(cost: f64) -> f64 {
+    (cost * 1e12).round() / 1e12
+}
+
+impl fmt::Display for Usage {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} tokens in, {} out", self.input_tokens, self.output_tokens)?;
+        self.cost.map_or(Ok(()), |cost| write!(f, ", cost {cost}"))
+    }
+}
