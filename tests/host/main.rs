@@ -12,6 +12,8 @@ mod lifecycle;
 mod limits;
 mod mcp;
 mod pages;
+mod model_crashes;
+mod model_tools;
 mod models;
 mod replies;
 mod runs;

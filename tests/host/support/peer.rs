@@ -61,9 +61,16 @@ impl Call {
     }
 
     /// `more` is whole header lines.
-    pub fn answer_with(mut self, status: u16, more: &str, body: Value) {
-        let body = body.to_string();
-        let headers = format!("content-type: application/json\r\ncontent-length: {}\r\nconnection: close", body.len());
-        self.stream.write_all(format!("HTTP/1.1 {status} \r\n{more}{headers}\r\n\r\n{body}").as_bytes()).unwrap();
+    pub fn answer_with(self, status: u16, more: &str, body: Value) {
+        self.send(status, &format!("{more}content-type: application/json"), &body.to_string());
+    }
+
+    pub fn answer_page(self, status: u16, html: &str) {
+        self.send(status, "content-type: text/html; charset=utf-8", html);
+    }
+
+    fn send(mut self, status: u16, headers: &str, body: &str) {
+        let headers = format!("{headers}\r\ncontent-length: {}\r\nconnection: close", body.len());
+        self.stream.write_all(format!("HTTP/1.1 {status} \r\n{headers}\r\n\r\n{body}").as_bytes()).unwrap();
     }
 }
