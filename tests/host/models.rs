@@ -194,3 +194,19 @@ fn faults_in_a_step_are_found_before_it_runs() {
         home.on_yaml("check", yaml, &[]).expect(1).mentions(&mentions);
     }
 }
+
+#[test]
+fn the_manuals_example_runs() {
+    let block = |language: &str| include_str!("../../docs/models.md").split(language).nth(1)?.split("```").next();
+    let (home, model) = (Home::new().settings(block("```toml").unwrap()), Model::new());
+    let variables = [("OPENAI_API_KEY", KEY), ("OPENAI_API_BASE", &(model.0.url() + "v1"))];
+    let flags = ["--input", r#"{"question": "What do 6 at 7.50 cost?"}"#, "--json"];
+    let script = || {
+        model.asked().use_tools(&[("calculator", json!({"expression": "6 * 7.50"}))]);
+        let asked = model.asked();
+        let total = asked.results().remove(0);
+        asked.say(&format!(r#"{{"total": {total}}}"#));
+    };
+    let output = output(model.during(|| run(&home, block("```yaml").unwrap(), &variables, &flags), script));
+    assert_eq!((&output["json"], &output["usage"]["cost"]), (&json!({"total": 45.0}), &json!(0.0007)));
+}

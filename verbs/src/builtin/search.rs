@@ -4,7 +4,7 @@ use factline_engine::{Answer, Call, Contract, Effect, Failure, FailureKind, Peri
 use reqwest::Method;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tl::{HTMLTag, Node, Parser};
+use tl::{HTMLTag, Node};
 use url::Url;
 
 use super::{tool, web};
@@ -14,6 +14,7 @@ use crate::http::read_start;
 const DUCKDUCKGO: &str = "https://html.duckduckgo.com/html/";
 const LARGEST_PAGE: usize = 1 << 20;
 const MOST_RESULTS: usize = 50;
+const LONGEST_TEXT: usize = 2000;
 
 pub struct WebSearch(pub Resources);
 
@@ -57,7 +58,7 @@ fn read_results(page: &str, base: &Url) -> Option<String> {
     let parts = tags().filter(|tag| has_class(tag, "result__a") || has_class(tag, "result__snippet"));
     let mut results: Vec<String> = Vec::new();
     for tag in parts.take(2 * MOST_RESULTS) {
-        let text = text_of(tag, document.parser());
+        let text = text_of(tag);
         if has_class(tag, "result__a") {
             results.push(format!("{}. {text}\n{}", results.len() + 1, link_of(tag, base).unwrap_or_default()));
         } else if let Some(result) = results.last_mut() {
@@ -70,9 +71,11 @@ fn read_results(page: &str, base: &Url) -> Option<String> {
     }
 }
 
-fn text_of<'a>(tag: &HTMLTag<'a>, parser: &Parser<'a>) -> String {
-    let pieces = tag.children().all(parser).iter().filter_map(Node::as_raw);
-    let text: String = pieces.map(|piece| piece.as_utf8_str()).collect();
+/// The library's own ways to a tag's text recurse as deep as the page is nested.
+fn text_of(tag: &HTMLTag) -> String {
+    let html = tag.raw().as_utf8_str();
+    let pieces = html.split('<').filter_map(|piece| Some(piece.split_once('>')?.1));
+    let text: String = pieces.flat_map(str::chars).take(LONGEST_TEXT).collect();
     unescape(&text).split_whitespace().collect::<Vec<_>>().join(" ")
 }
 

@@ -17,8 +17,6 @@ const LONGEST_NAME: usize = 64;
 const MOST_CALLS: usize = 128;
 /// The library turns these into tools that Gemini runs itself.
 const RESERVED: [&str; 4] = ["googleSearch", "googleSearchRetrieval", "codeExecution", "urlContext"];
-/// The levels that a turn's fact puts around a call's arguments.
-const LEVELS_IN_FACT: usize = 7;
 
 pub struct Toolbox(Vec<Offer>);
 
@@ -84,7 +82,7 @@ fn read_arguments(given: &Value, limits: &Limits) -> Result<Value, String> {
     if given.is_null() || text.trim().is_empty() {
         return Ok(json!({}));
     }
-    let arguments = parse_json(&text, limits.nesting.min(Limits::MAX_NESTING - LEVELS_IN_FACT))?;
+    let arguments = parse_json(&text, limits.nesting)?;
     if arguments.is_object() { Ok(arguments) } else { Err(expected("a JSON object", &arguments)) }
 }
 
