@@ -86,11 +86,6 @@ fn a_wrong_call_is_an_error_for_the_model_and_the_loop_goes_on() {
     assert!(
         column(&home.await_facts("Fact.Tool.Returned", cases.len()), "/data/is_error").iter().all(|is| is == "true")
     );
-    assert_refused(
-        &home,
-        &[("write_file", json!({"path": "big", "content": "x".repeat((10 << 20) + 1)}), "10MB")],
-        || {},
-    );
 }
 
 #[test]

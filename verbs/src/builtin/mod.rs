@@ -13,6 +13,8 @@ use serde_json::Value;
 
 use crate::Resources;
 use crate::http::AllowedHost;
+#[cfg(test)]
+pub use workspace::WriteFile;
 pub use workspace::read_text;
 
 const PREFIX: &str = "builtin.";

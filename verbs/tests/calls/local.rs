@@ -1,8 +1,9 @@
-use factline_engine::FailureKind::Arguments;
+use factline_engine::FailureKind::{Arguments, Limit};
 use factline_engine::{Answer, Findings, Template, Verb};
 use serde_json::{Value, json};
 
 use super::{Home, answer, fails};
+use crate::builtin::WriteFile;
 use crate::database::Count;
 use crate::http::{HttpReply, OwnReply, WebhookSend};
 use crate::page::Publish;
@@ -74,4 +75,12 @@ fn every_argument_is_documented() {
             assert!(property["description"].is_string(), "{verb:?} {name}");
         }
     }
+}
+
+#[tokio::test]
+async fn a_model_writes_ten_megabytes_at_most() {
+    let home = Home::new();
+    let write = |bytes| home.run(WriteFile, json!({"path": "big", "content": "x".repeat(bytes)}));
+    assert_eq!(write(10 << 20).await.unwrap(), "Written 10485760 bytes to big");
+    fails(write((10 << 20) + 1).await, Limit, "10MB");
 }
