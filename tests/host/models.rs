@@ -160,6 +160,18 @@ fn a_loop_ends_at_its_rounds_or_its_cost() {
 }
 
 #[test]
+fn a_cost_that_looks_like_a_secret_does_not_end_the_loop() {
+    let (home, model) = (Home::new().settings("[prices]\nm = {input = 5432, output = 0}"), Model::new());
+    let yaml = model.playbook("m", "prompt: Hi, api_key: '${user.key}', tools: ['builtin://dice_roll']");
+    let script = || {
+        model.asked().use_tools(&[("dice_roll", json!({"notation": "1d6"}))]);
+        model.asked().say("Rolled.");
+    };
+    let outcome = model.during(|| run(&home, &yaml, &[], &["--var", "key=5432", "--json"]), script);
+    assert_eq!(output(outcome)["usage"]["total_tokens"], 220);
+}
+
+#[test]
 fn a_prompt_file_is_read_from_the_playbooks_folder_only() {
     let (home, model) = (Home::new(), Model::new());
     home.file("prompt.md", "\u{feff}Line one.\r\nLine two.");

@@ -47,6 +47,7 @@ pub fn opening(system: String, prompt: Option<&Value>) -> Result<ChatRequest, St
 #[derive(Serialize, Deserialize)]
 pub struct Note {
     pub text: String,
+    #[serde(deserialize_with = "Usage::of_recorded_answer")]
     pub usage: Usage,
     /// Why the text does not fit `output_schema`.
     #[serde(default, skip_serializing_if = "Option::is_none")]

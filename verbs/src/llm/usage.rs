@@ -5,7 +5,8 @@ use std::fmt;
 
 use factline_engine::{Failure, FailureKind};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
 
 /// One entry of `[prices]`: the cost of a million tokens.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
@@ -32,7 +33,7 @@ pub fn price(prices: &BTreeMap<String, Price>, written: &str, model: &str) -> Op
     prices.get(written).or_else(|| prices.get(model)).copied()
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Serialize, JsonSchema)]
 pub struct Usage {
     input_tokens: u64,
     output_tokens: u64,
@@ -50,6 +51,15 @@ impl Usage {
         let cost = |price: Price| (input_tokens as f64 * price.input.0 + output_tokens as f64 * price.output.0) / 1e6;
         let total_tokens = input_tokens + output_tokens;
         Self { input_tokens, output_tokens, total_tokens, rounds: 1, cost: price.map(cost).map(tidy) }
+    }
+
+    /// A figure that has a secret's digits by chance is masked in its fact, and then counts as nothing.
+    pub fn of_recorded_answer<'de, D: Deserializer<'de>>(recorded: D) -> Result<Self, D::Error> {
+        let recorded = Value::deserialize(recorded)?;
+        let count = |name: &str| recorded[name].as_u64().unwrap_or(0);
+        let (input_tokens, output_tokens) = (count("input_tokens"), count("output_tokens"));
+        let total_tokens = input_tokens + output_tokens;
+        Ok(Self { input_tokens, output_tokens, total_tokens, rounds: 1, cost: recorded["cost"].as_f64() })
     }
 
     pub fn plus(self, other: Self) -> Self {
