@@ -27,12 +27,13 @@ impl Admission<'_> {
     /// Adds its findings to those of [`crate::check`].
     pub fn review(&self, checked: &mut Checked) {
         let Some(playbook) = checked.draft.clone() else { return };
-        checked.errors.extend(self.tool_conflict(&playbook).or_else(|| self.foreign_claim(&playbook)));
+        let conflict = self.tool_conflict(&playbook).or_else(|| self.foreign_claim(&playbook));
+        checked.errors.extend(conflict.or_else(|| self.auth_conflict(&playbook)));
         checked.errors.extend(self.silent_tool_route(&playbook));
         for key in playbook.secrets().into_iter().filter(|key| !(self.has_secret)(key)) {
-            let cause = format!(
-                "{key} is not set yet; steps that use it fail until `put-secret` or `factline secret put` writes it"
-            );
+            let guards = playbook.auth().secret() == Some(key);
+            let effect = if guards { "its route refuses every request" } else { "steps that use it fail" };
+            let cause = format!("{key} is not set yet; {effect} until `put-secret` or `factline secret put` writes it");
             checked.warnings.push(Problem::new("secret", cause));
         }
         if !checked.errors.is_empty() {
@@ -71,6 +72,19 @@ impl Admission<'_> {
                 holder.namespace
             );
             Some(Problem::new(place, cause))
+        })
+    }
+
+    fn auth_conflict(&self, playbook: &Playbook) -> Option<Problem> {
+        let disagrees =
+            |other: &&Arc<Deployment>| !self.is_same(other, playbook) && other.playbook.auth() != playbook.auth();
+        playbook.routes().iter().find_map(|route| {
+            let other = self.catalog.holders(&Claim::Route(route.clone())).iter().find(disagrees)?;
+            let (name, auth) = (&other.name, other.playbook.auth());
+            let cause = format!(
+                "auth: route `{route}` has one `auth`, and playbook {name} has {auth}; do the same here, or remove that playbook first"
+            );
+            Some(Problem::new("trigger", cause))
         })
     }
 

@@ -9,12 +9,20 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::pattern::PatternIndex;
-use crate::{Error, Playbook, Verbs, kinds, playbook, suggestion};
+use crate::{Error, Playbook, RouteAuth, Verbs, kinds, playbook, suggestion};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Name {
     pub name: Arc<str>,
     pub namespace: Arc<str>,
+}
+
+impl Name {
+    /// Of the playbook that a fact deploys or removes.
+    pub(crate) fn changed_by(fact: &Fact) -> Self {
+        let name = fact.data.value()["name"].as_str().unwrap_or_default().into();
+        Self { name, namespace: fact.origin.namespace.clone() }
+    }
 }
 
 impl fmt::Display for Name {
@@ -133,8 +141,7 @@ impl Catalog {
     }
 
     pub(crate) fn apply(&mut self, fact: &Fact, verbs: &Verbs, compiled: Option<Arc<Playbook>>) {
-        let name = fact.data.value()["name"].as_str().unwrap_or_default().into();
-        self.uninstall(&Name { name, namespace: fact.origin.namespace.clone() });
+        self.uninstall(&Name::changed_by(fact));
         if fact.kind == kinds::DEPLOYED {
             match Deployment::from_fact(fact, verbs, compiled) {
                 Ok(deployment) => self.install(Arc::new(deployment)),
@@ -203,24 +210,25 @@ impl Catalog {
 
     /// The playbooks that a request could start, before its body is looked at.
     pub fn serving<'c>(&'c self, route: &'c str, method: &'c str) -> impl Iterator<Item = &'c Arc<Deployment>> {
-        let listening = self.holders(&Claim::Route(route.to_owned())).iter().chain(self.holders(&Claim::EveryRoute));
-        listening.filter(move |deployment| deployment.playbook.serves(route, method))
+        let serves = move |deployment: &&Arc<Deployment>| deployment.playbook.serves(route, method);
+        let named = self.holders(&Claim::Route(route.to_owned()));
+        // A route's own `auth` admits only what its own playbooks take.
+        let is_closed =
+            named.iter().any(|one| *one.playbook.auth() != RouteAuth::Ingest) && !named.iter().any(|one| serves(&one));
+        named.iter().chain(self.holders(&Claim::EveryRoute)).filter(move |one| !is_closed && serves(one))
+    }
+
+    /// The playbooks that name a route agree on this, and no other has a say.
+    pub fn auth_of(&self, route: &str) -> &RouteAuth {
+        self.holders(&Claim::Route(route.to_owned())).first().map_or(&RouteAuth::Ingest, |one| one.playbook.auth())
     }
 
     pub(crate) fn holders(&self, claim: &Claim) -> &[Arc<Deployment>] {
         self.claims.get(claim).map_or(&[], Vec::as_slice)
     }
 
-    /// Those whose event and filter match.
-    pub(crate) fn triggered_by(&self, fact: &Fact) -> Vec<Arc<Deployment>> {
-        let matches =
-            |one: &&Arc<Deployment>| one.playbook.trigger.as_ref().is_some_and(|trigger| trigger.pattern.matches(fact));
-        self.triggers
-            .candidates(fact)
-            .iter()
-            .filter_map(|name| self.installed.get(name))
-            .filter(matches)
-            .cloned()
-            .collect()
+    /// The few whose trigger the fact might match.
+    pub(crate) fn candidates(&self, fact: &Fact) -> Vec<Arc<Deployment>> {
+        self.triggers.candidates(fact).iter().filter_map(|name| self.installed.get(name)).cloned().collect()
     }
 }

@@ -57,6 +57,7 @@ kinds! {
         "A tool answered. A model's tool has its `output` or its `error` here.";
     AUTH_FAILED = "Fact.Auth.Failed", ["address", "user", "listener"], "A sign-in failed. Only so many a second are recorded.";
     LOCKED_OUT = "Fact.Auth.LockedOut", ["address", "until"], "An address guessed the deploy password too often.";
+    FIRED = "Fact.Schedule.Fired", ["scheduled_for", "playbook"], "A time of a playbook's `cron` or `every` has come.";
     APPROVAL_REQUESTED = "Fact.Approval.Requested", ["run", "playbook", "step", "path", "message", "approvers"],
         "A run waits for a person.";
     APPROVAL_DECIDED = "Fact.Approval.Decided", ["run", "playbook", "step", "path", "approved", "by", "comment"],

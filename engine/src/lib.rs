@@ -33,7 +33,8 @@ pub use limits::{Limits, nesting, weight};
 pub use ops::{Deploy, Deployed, Rejected, Removed, Request, Started, Verdict};
 pub use period::{Period, parse_time};
 pub use playbook::{
-    Checked, Playbook, Problem, Server, Tool, check, check_route, check_slug, compile_input_schema, playbook_schema,
+    Checked, Playbook, Problem, RouteAuth, Schedule, Scheme, Server, Tool, Verifier, check, check_route, check_slug,
+    compile_input_schema, playbook_schema,
 };
 pub use projections::{RunQuery, RunReport, RunSummary, StepReport, list_runs, mark, page, report, written_secrets};
 pub use run::{FileRun, Status};

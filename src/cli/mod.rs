@@ -6,6 +6,7 @@ mod playbooks;
 mod requests;
 mod run;
 mod runs;
+mod schedule;
 mod secrets;
 mod serve;
 mod session;
@@ -49,6 +50,8 @@ enum Command {
     Run(run::Args),
     /// Report every problem in playbook files
     Check(playbooks::CheckArgs),
+    /// Print the next times at which a playbook file's schedule fires
+    Schedule(schedule::Args),
     /// Install a playbook, or a new version of one
     Deploy(playbooks::DeployArgs),
     /// Install an earlier version of a playbook again
@@ -108,6 +111,7 @@ async fn dispatch(cli: Cli) -> Result<()> {
         Command::Serve => serve::serve(home, out).await,
         Command::Run(args) => run::run(home, args, out).await,
         Command::Check(args) => playbooks::check(&home, &args, out),
+        Command::Schedule(args) => schedule::print(&home, args, out),
         Command::Deploy(args) => playbooks::deploy(home, args, out).await,
         Command::Rollback(args) => playbooks::rollback(home, args, out).await,
         Command::Remove(args) => playbooks::remove(home, args, out).await,

@@ -98,7 +98,7 @@ impl Host {
                 "no playbook answers tool {name}; deploy one that triggers on route `{route}` with method MCP"
             )),
             Ok(Response::Accepted { .. }) => ToolResult::error(format!(
-                "no playbook on route `{route}` took these arguments; see their `filter` and `if`"
+                "no playbook on route `{route}` took these arguments; see their `filter`, `if`, `dedupe` and `debounce`"
             )),
             Ok(Response::Failed(outcome)) => ToolResult::error(outcome),
             Ok(Response::TimedOut { runs, ended, .. }) => ToolResult::error(self.timeout_text(&runs, ended)),

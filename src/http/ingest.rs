@@ -12,6 +12,7 @@ use factline_store::{Origin, Source};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
+use super::route_auth::Caller;
 use super::{Refusal, auth, body, read_body};
 use crate::host::Host;
 
@@ -24,14 +25,15 @@ pub async fn receive(
     Path(route): Path<String>,
     request: HttpRequest,
 ) -> Result<HttpResponse, Refusal> {
-    let ((request, content), settings) = (request.into_parts(), host.settings());
-    let actor = auth::require_ingest(&host, &request)?;
+    let ((mut request, content), settings) = (request.into_parts(), host.settings());
+    let caller = Caller::of(&host, &route, &mut request)?;
     if !METHODS.contains(&request.method) {
         let allowed = HeaderValue::from_static("GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS");
         let refusal = Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "routes take only the standard HTTP methods");
         return Err(refusal.with_header(header::ALLOW, allowed));
     }
     let content = read_body(&request.headers, content, settings.limits.body_bytes).await?;
+    let actor = caller.admit(&host, &route, &request, &content)?;
     let body = body::parse_body(&request.headers, body::as_text(&request.headers, &content)?, settings.limits.nesting)?;
     let query = body::parse_form(request.uri.query().unwrap_or_default());
     let query = query.map_err(|cause| Refusal::new(StatusCode::BAD_REQUEST, format!("the query: {cause}")))?;
@@ -51,7 +53,9 @@ pub async fn receive(
             Err(Refusal::new(StatusCode::NOT_FOUND, error))
         }
         Response::Failed(outcome) => {
-            Err(Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, &outcome).with_field("run", json!(outcome.run)))
+            // A step's error can name tables, hosts and paths.
+            let error = if caller.is_anonymous() { format!("run {} failed", outcome.run) } else { outcome.to_string() };
+            Err(Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error).with_field("run", json!(outcome.run)))
         }
         Response::TimedOut { correlation_id, runs, ended } => {
             let refusal = Refusal::new(StatusCode::GATEWAY_TIMEOUT, host.timeout_text(&runs, ended));

@@ -7,7 +7,9 @@ mod ingest;
 mod origin;
 mod pages;
 mod refusal;
+mod route_auth;
 mod server;
+mod signature;
 
 use std::sync::Arc;
 

@@ -27,6 +27,10 @@ impl Refusal {
         self
     }
 
+    pub fn is_unauthorized(&self) -> bool {
+        self.status == StatusCode::UNAUTHORIZED
+    }
+
     pub fn with_field(mut self, name: &str, value: Value) -> Self {
         self.body[name] = value;
         self

@@ -35,6 +35,12 @@ pub(super) fn check(playbook: &Playbook, problems: &mut Problems) {
             problems.accept("trigger", &format!("filter.{path}"), shape::follow(&flow.trigger, &keys));
         }
         flow.condition(trigger.condition.as_ref(), Site::default(), "trigger", "if", problems);
+        for (key, window) in [("dedupe", &trigger.dedupe), ("debounce_key", &trigger.debounce)] {
+            window.iter().for_each(|one| flow.without_secrets(&one.key, Site::default(), "trigger", key, problems));
+        }
+        if trigger.debounce.is_some() && playbook.answers() {
+            problems.warning("trigger", "debounce: callers get 202 before the run starts, so its reply reaches no one");
+        }
     }
     if let Some(concurrency) = &playbook.concurrency {
         flow.without_secrets(&concurrency.key, Site::default(), "concurrency", "key", problems);

@@ -6,6 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::auth::AuthForms;
+use super::schedule::CatchUp;
 use crate::{Period, Verbs, inline_schema};
 
 /// A Factline playbook: what starts it, and the steps that it takes.
@@ -46,6 +48,25 @@ pub(super) struct TriggerKeys {
     pub condition: Option<Value>,
     /// Lets the playbook be triggered by what its own runs caused, until this many stand in one chain.
     pub max_depth: Option<u16>,
+    /// How callers of the route prove who they are: `none`, or a scheme and its secret. Default: the ingest bearer.
+    #[schemars(with = "Option<AuthForms>")]
+    pub auth: Option<Value>,
+    /// A `${...}` over `trigger`. A fact whose key was seen before starts no run.
+    pub dedupe: Option<String>,
+    /// How long a `dedupe` key is remembered, at most 365d. Default: 30d.
+    pub dedupe_for: Option<Period>,
+    /// Waits until no matching fact has come for this long, and then starts one run, with the last.
+    pub debounce: Option<Period>,
+    /// A `${...}` over `trigger`. Facts with different keys are debounced apart.
+    pub debounce_key: Option<String>,
+    /// In place of `event`: minute, hour, day, month and weekday, as in `30 2 * * *`. A sixth field, in front, is seconds.
+    pub cron: Option<String>,
+    /// The IANA time zone of `cron`, such as `America/New_York`. Default: UTC.
+    pub timezone: Option<String>,
+    /// In place of `event`: fires at each multiple of this length of time.
+    pub every: Option<Period>,
+    /// Which of the times that were missed while the host was down get a run. Default: `latest`.
+    pub catch_up: Option<CatchUp>,
 }
 
 /// Publishes the playbook as an MCP tool of its own name. It stands in place of `trigger`.

@@ -1,10 +1,13 @@
 //! The playbook language: from YAML to a compiled [`Playbook`], and every fault found on the way.
 
 mod arguments;
+mod auth;
 mod flow;
 mod grammar;
+mod matching;
 mod parse;
 mod problems;
+mod schedule;
 mod servers;
 mod shape;
 mod step;
@@ -14,11 +17,15 @@ mod yaml;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+pub use auth::{RouteAuth, Scheme, Verifier};
 pub(crate) use grammar::{Backoff, Names, OnError, Retry};
 pub use grammar::{Tool, playbook_schema};
+pub(crate) use matching::{Keyed, Match};
 pub use parse::{Checked, check, check_slug};
 pub(crate) use parse::{LANGUAGE, compile};
 pub use problems::Problem;
+pub use schedule::Schedule;
+pub(crate) use schedule::time_zone;
 pub use servers::Server;
 pub use trigger::{check_route, compile_input_schema};
 
@@ -41,12 +48,23 @@ pub struct Playbook {
     answers: bool,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Trigger {
     pub pattern: Pattern,
     pub condition: Option<Condition>,
     /// How many of its own runs may stand among a new run's ancestors.
     pub max_depth: usize,
+    pub auth: RouteAuth,
+    pub schedule: Option<Schedule>,
+    pub dedupe: Option<Window>,
+    pub debounce: Option<Window>,
+}
+
+/// A time within which facts with the same key count as one.
+#[derive(Debug)]
+pub(crate) struct Window {
+    pub key: Template,
+    pub length: Period,
 }
 
 #[derive(Debug)]
@@ -91,9 +109,19 @@ impl Playbook {
     pub fn trigger_label(&self) -> String {
         match (&self.tool, &self.trigger) {
             (Some(_), _) => "tool".into(),
+            (None, Some(Trigger { schedule: Some(schedule), .. })) => schedule.to_string(),
             (None, Some(trigger)) => trigger.pattern.events.join(", "),
             (None, None) => "none".into(),
         }
+    }
+
+    pub fn schedule(&self) -> Option<&Schedule> {
+        self.trigger.as_ref()?.schedule.as_ref()
+    }
+
+    /// What it asks of the callers of its routes.
+    pub fn auth(&self) -> &RouteAuth {
+        self.trigger.as_ref().map_or(&RouteAuth::Ingest, |trigger| &trigger.auth)
     }
 
     /// The routes that its trigger names.
@@ -110,7 +138,10 @@ impl Playbook {
     pub(crate) fn serves(&self, route: &str, method: &str) -> bool {
         let allows =
             |pattern: &Pattern, path, value| pattern.allowed(path).is_none_or(|all| all.iter().any(|one| one == value));
+        // A tool call brings no signature, so a guarded route takes one only if it names that method.
+        let must_be_named = method == "MCP" && self.auth().secret().is_some();
         self.request_pattern()
+            .filter(|pattern| !must_be_named || pattern.allowed("method").is_some())
             .is_some_and(|pattern| allows(pattern, "route", route) && allows(pattern, "method", method))
     }
 
@@ -125,7 +156,8 @@ impl Playbook {
     }
 
     pub fn secrets(&self) -> BTreeSet<&str> {
-        self.steps.iter().map(|step| &step.with).chain(self.servers.values()).flat_map(Template::secrets).collect()
+        let templates = self.steps.iter().map(|step| &step.with).chain(self.servers.values());
+        templates.flat_map(Template::secrets).chain(self.auth().secret()).collect()
     }
 
     /// The pages that it publishes under a fixed name.

@@ -76,7 +76,7 @@ fn read(text: &str, verbs: &Verbs, limits: &Limits, problems: &mut Problems) -> 
 
     let tool = keys.tool.as_ref().map(|tool| trigger::read_tool(tool, problems));
     let trigger = match (&keys.trigger, &tool) {
-        (Some(trigger), None) => Some(trigger::read(trigger, problems)),
+        (Some(trigger), None) => Some(trigger::read(trigger, &name, problems)),
         (None, None) => None,
         (trigger, Some(_)) => {
             if trigger.is_some() {

@@ -4,25 +4,93 @@ use serde_json::{Map, Value, json};
 
 use super::grammar::TriggerKeys;
 use super::problems::Problems;
-use super::{Tool, Trigger};
-use crate::expr::Condition;
-use crate::kinds;
+use super::{Tool, Trigger, Window, auth, schedule};
+use crate::expr::{Condition, TextRule};
 use crate::pattern::Pattern;
+use crate::{Period, Template, kinds};
 
-const PLACE: &str = "trigger";
+const DAY: u64 = 24 * 3600;
+/// Outlasts the retries and the manual redeliveries of the usual providers.
+const DEDUPE_FOR: Period = Period::seconds(30 * DAY);
+const LONGEST_WINDOW: Period = Period::seconds(365 * DAY);
+
+/// Keys that mean nothing without one of some others.
+const COMPANIONS: [(&str, &[&str]); 8] = [
+    ("filter", &["event"]),
+    ("auth", &["event"]),
+    ("dedupe", &["event"]),
+    ("debounce", &["event"]),
+    ("dedupe_for", &["dedupe"]),
+    ("debounce_key", &["debounce"]),
+    ("timezone", &["cron"]),
+    ("catch_up", &["cron", "every"]),
+];
+
+pub(super) const PLACE: &str = "trigger";
 const METHODS: [&str; 8] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "MCP"];
 
-pub(super) fn read(written: &Value, problems: &mut Problems) -> Trigger {
+pub(super) fn read(written: &Value, name: &str, problems: &mut Problems) -> Trigger {
     let keys: TriggerKeys = problems.keys(PLACE, "", written);
-    let events: Vec<String> = keys.event.map(Vec::from).unwrap_or_default();
-    if events.is_empty() && written.is_object() {
-        problems.error(PLACE, "needs an `event`, such as `event: Fact.Http.Received`");
+    written.as_object().into_iter().for_each(|written| check_combination(written, problems));
+    let schedule = schedule::read(&keys, problems);
+    let pattern = match keys.cron.is_some() || keys.every.is_some() {
+        true => Pattern::new(vec![kinds::FIRED.into()], &Map::from_iter([("playbook".into(), json!(name))])),
+        false => read_pattern(keys.event.map(Vec::from).unwrap_or_default(), keys.filter, problems),
+    };
+    let auth = keys.auth.map(|written| auth::read(&written, &pattern, problems)).unwrap_or_default();
+    let condition = keys.condition.and_then(|written| problems.accept(PLACE, "if", Condition::parse(&written)));
+    let dedupe = keys.dedupe.map(|key| Window {
+        key: read_key(key, "dedupe", problems),
+        length: read_length(keys.dedupe_for.unwrap_or(DEDUPE_FOR), "dedupe_for", problems),
+    });
+    let debounce = keys.debounce.map(|length| Window {
+        key: keys.debounce_key.map_or(Template::Literal(Value::Null), |key| read_key(key, "debounce_key", problems)),
+        length: read_length(length, "debounce", problems),
+    });
+    let max_depth = keys.max_depth.map_or(1, |depth| usize::from(depth).max(1));
+    Trigger { pattern, condition, max_depth, auth, schedule, dedupe, debounce }
+}
+
+fn check_combination(written: &Map<String, Value>, problems: &mut Problems) {
+    let has = |key: &&str| written.get(*key).is_some_and(|value| !value.is_null() && *value != json!([]));
+    match ["event", "cron", "every"].into_iter().filter(has).collect::<Vec<_>>().as_slice() {
+        [] => {
+            return problems
+                .error(PLACE, "needs an `event`, such as `event: Fact.Http.Received`, a `cron` or an `every`");
+        }
+        [_] => {}
+        several => problems.error(PLACE, format!("has `{}`; keep one", several.join("` and `"))),
     }
+    for (key, companions) in COMPANIONS.iter().filter(|(key, companions)| has(key) && !companions.iter().any(has)) {
+        problems.error(PLACE, format!("{key}: goes only with `{}`; remove it", companions.join("` or `")));
+    }
+}
+
+fn read_key(written: String, key: &str, problems: &mut Problems) -> Template {
+    let mut errors = Vec::new();
+    let template = Template::parse(&written.into(), TextRule::Data, key, &mut errors);
+    if template.constant().is_some() {
+        errors.push(format!(
+            "{key}: every fact would have the same key; write a `${{...}}`, as in `${{trigger.body.id}}`"
+        ));
+    }
+    errors.into_iter().for_each(|error| problems.error(PLACE, error));
+    template
+}
+
+fn read_length(length: Period, key: &str, problems: &mut Problems) -> Period {
+    if length.0.is_zero() || length > LONGEST_WINDOW {
+        problems.error(PLACE, format!("{key}: must be more than 0s and at most 365d"));
+    }
+    length
+}
+
+fn read_pattern(events: Vec<String>, filter: Option<Map<String, Value>>, problems: &mut Problems) -> Pattern {
     for event in &events {
         problems.accept(PLACE, "event", kinds::check_event(event));
     }
 
-    let pattern = Pattern::new(events, &keys.filter.unwrap_or_default());
+    let pattern = Pattern::new(events, &filter.unwrap_or_default());
     let is_request = pattern.events == [kinds::RECEIVED];
     for (path, values) in &pattern.filter {
         let key = format!("filter.{path}");
@@ -41,8 +109,7 @@ pub(super) fn read(written: &Value, problems: &mut Problems) -> Trigger {
             problems.accept(PLACE, &key, verdict);
         }
     }
-    let condition = keys.condition.and_then(|written| problems.accept(PLACE, "if", Condition::parse(&written)));
-    Trigger { pattern, condition, max_depth: keys.max_depth.map_or(1, |depth| usize::from(depth).max(1)) }
+    pattern
 }
 
 pub(super) fn read_tool(written: &Value, problems: &mut Problems) -> Tool {
@@ -56,7 +123,7 @@ pub(super) fn read_tool(written: &Value, problems: &mut Problems) -> Tool {
 /// A tool is a route of its own name that only MCP calls reach.
 pub(super) fn of_tool(name: &str) -> Trigger {
     let filter = Map::from_iter([("route".into(), json!(name)), ("method".into(), json!("MCP"))]);
-    Trigger { pattern: Pattern::new(vec![kinds::RECEIVED.into()], &filter), condition: None, max_depth: 1 }
+    Trigger { pattern: Pattern::new(vec![kinds::RECEIVED.into()], &filter), max_depth: 1, ..Trigger::default() }
 }
 
 pub fn check_route(route: &str) -> Result<(), String> {

@@ -39,6 +39,18 @@ pub const SCHEMA: Schema = Schema {
         ) WITHOUT ROWID;
         CREATE INDEX runs_by_status ON runs (status, run) WHERE status <> 'completed';
         CREATE TABLE pages (name TEXT PRIMARY KEY, namespace TEXT NOT NULL, seq INTEGER NOT NULL) WITHOUT ROWID;
+        CREATE TABLE schedules (
+            playbook TEXT PRIMARY KEY, -- as namespace/name
+            through TEXT NOT NULL      -- its times up to this one are dealt with
+        ) WITHOUT ROWID;
+        CREATE TABLE dedupe_keys (key TEXT PRIMARY KEY, expires INTEGER NOT NULL) WITHOUT ROWID;
+        CREATE INDEX dedupe_keys_by_expiry ON dedupe_keys (expires);
+        CREATE TABLE bursts (
+            key TEXT PRIMARY KEY,
+            seq INTEGER NOT NULL,      -- of its latest fact
+            deployed INTEGER NOT NULL, -- of the version that this fact matched
+            due INTEGER NOT NULL
+        ) WITHOUT ROWID;
         CREATE TABLE marks (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
 
         -- These two are encrypted, and are all that the facts cannot give back.

@@ -6,10 +6,13 @@
 //! scheduler goes on with the next.
 
 mod callers;
+mod debounce;
+mod dedupe;
 mod drive;
 mod lifecycle;
 mod pass;
 mod recovery;
+mod schedules;
 mod start;
 mod waits;
 
@@ -51,6 +54,8 @@ const MOST_EFFECTS: usize = 512;
 enum Timer {
     Run(Uuid),
     Caller(Uuid),
+    Schedule(Name),
+    Burst(Arc<str>),
 }
 
 /// Work on one run that another's has brought up. It is done before the batch ends.
@@ -91,6 +96,10 @@ pub(crate) struct Scheduler {
     old_versions: HashMap<Seq, Weak<Playbook>>,
     page_owners: HashMap<String, Arc<str>>,
 
+    schedules: schedules::Schedules,
+    fresh_keys: dedupe::FreshKeys,
+    bursts: HashMap<Arc<str>, debounce::Burst>,
+
     callers: HashMap<Uuid, callers::Caller>,
     watchers: HashMap<Uuid, Vec<Watcher>>,
     effects: usize,
@@ -129,6 +138,9 @@ impl Scheduler {
             waits: PatternIndex::default(),
             old_versions: HashMap::new(),
             page_owners: HashMap::new(),
+            schedules: schedules::Schedules::default(),
+            fresh_keys: dedupe::FreshKeys::default(),
+            bursts: HashMap::new(),
             callers: HashMap::new(),
             watchers: HashMap::new(),
             effects: 0,
@@ -229,6 +241,8 @@ impl Scheduler {
             match self.timers.pop_first() {
                 Some((_, Timer::Run(run))) => self.wake(run),
                 Some((_, Timer::Caller(correlation_id))) => self.time_out(correlation_id),
+                Some((_, Timer::Schedule(name))) => self.fire_schedule(&name),
+                Some((_, Timer::Burst(key))) => self.end_burst(&key),
                 None => {}
             }
         }

@@ -7,9 +7,9 @@ use factline_store::{Draft, Fact, Origin, Source};
 use serde_json::json;
 
 use super::{Launch, Scheduler, Unseen};
-use crate::expr::TriggerScope;
+use crate::playbook::Match;
 use crate::run::Header;
-use crate::{Deployment, Mode, kinds};
+use crate::{Deployment, Failure, Mode, Name, kinds};
 
 impl Scheduler {
     /// Carries on until nothing appended so far has a consequence left.
@@ -35,37 +35,51 @@ impl Scheduler {
         }
         self.end_waits(&fact);
         if fact.kind == kinds::DEPLOYED || fact.kind == kinds::REMOVED {
+            let name = Name::changed_by(&fact);
+            let before = self.shared.catalog.read().get(&name).cloned();
             self.shared.catalog.write().apply(&fact, &self.shared.verbs, compiled);
+            self.reschedule(&name, before.as_deref());
+        } else if fact.kind == kinds::BOOT {
+            self.start_schedules(fact.time);
         }
     }
 
     pub(super) fn trigger(&mut self, fact: &Arc<Fact>, maker: Option<Arc<Header>>) {
-        let matched = self.shared.catalog.read().triggered_by(fact);
+        let candidates = self.shared.catalog.read().candidates(fact);
+        let matches = |one: Arc<Deployment>| Some((one.playbook.matches(&one.name.namespace, fact)?, one));
+        let matched: Vec<_> = candidates.into_iter().filter_map(matches).collect();
         if matched.is_empty() {
             return;
         }
         let maker = maker.or_else(|| self.maker_of(fact));
         let ancestors = maker.as_ref().map(|maker| lineage(maker, &fact.origin.namespace)).unwrap_or_default();
-        for deployment in matched {
-            let condition = deployment.playbook.trigger.as_ref().and_then(|trigger| trigger.condition.as_ref());
-            let fault = match condition.map(|condition| condition.holds(&TriggerScope(fact))) {
-                Some(Ok(false)) => continue,
-                verdict => verdict.and_then(Result::err),
-            };
-            match &maker {
-                Some(maker) if is_loop(&deployment, &ancestors) => self.suppress(&deployment, fact, maker, &ancestors),
-                _ => {
-                    let launch =
-                        Launch { ancestors: ancestors.clone(), fault, ..Launch::on(&deployment, fact.clone()) };
-                    // A triggered run's first fact holds nothing that the log could refuse.
-                    let _ = self.start(launch);
-                }
+        for (found, deployment) in matched {
+            if let Some(maker) = maker.as_ref().filter(|_| is_loop(&deployment, &ancestors)) {
+                self.suppress(&deployment, fact, maker, &ancestors);
+                continue;
             }
+            let fault = match found.and_then(|found| self.is_due_now(&deployment, fact, found)) {
+                Ok(false) => continue,
+                verdict => verdict.err(),
+            };
+            // A triggered run's first fact holds nothing that the log could refuse.
+            let _ = self.start(Launch { ancestors: ancestors.clone(), fault, ..Launch::on(&deployment, fact.clone()) });
         }
     }
 
+    /// False for a duplicate, and for a fact that is held back until its burst ends.
+    fn is_due_now(&mut self, deployment: &Deployment, fact: &Fact, found: Match) -> Result<bool, Failure> {
+        if let Some(dedupe) = &found.dedupe
+            && !self.claim_key(dedupe, fact.time)?
+        {
+            return Ok(false);
+        }
+        found.debounce.iter().for_each(|debounce| self.extend_burst(debounce, deployment, fact));
+        Ok(found.debounce.is_none())
+    }
+
     /// The run that made a fact, from the log. A run's first fact is the cause of all its others.
-    fn maker_of(&self, fact: &Arc<Fact>) -> Option<Arc<Header>> {
+    pub(super) fn maker_of(&self, fact: &Arc<Fact>) -> Option<Arc<Header>> {
         let is_first = |fact: &Fact| fact.kind == kinds::RUN_STARTED || fact.kind == kinds::RUN_QUEUED;
         let first = match fact.origin.cause {
             _ if is_first(fact) => fact.clone(),

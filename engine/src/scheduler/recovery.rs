@@ -34,6 +34,8 @@ impl Scheduler {
             return Ok(());
         }
 
+        self.recover_schedules()?;
+        self.recover_bursts()?;
         let mut cut_off = Vec::new();
         for status in [Status::Running, Status::Waiting, Status::Queued] {
             let mut query = RunQuery { status: Some(status), limit: PAGE, ..RunQuery::default() };

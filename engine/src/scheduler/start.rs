@@ -92,6 +92,10 @@ pub(super) fn called_with(input: &Value, playbook: &Playbook, first: &Fact) -> f
     } else if let (Some(_), Value::Object(fields)) = (&playbook.trigger, input) {
         data.clone_from(fields);
     }
+    if playbook.schedule().is_some() {
+        data.entry("scheduled_for").or_insert_with(|| json!(first.time));
+        data.entry("playbook").or_insert_with(|| json!(playbook.name));
+    }
     data.entry("body").or_insert_with(|| input.clone());
     Ok(Arc::new(first.with_data(Data::from_value(data.into())?)))
 }

@@ -1,0 +1,59 @@
+//! Whether a fact matches a trigger, and under which keys. It depends on the playbook and the fact
+//! alone, so recorded facts can be put through it again.
+
+use factline_store::{Fact, scalar_text};
+use jiff::Timestamp;
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use super::{Playbook, Trigger, Window};
+use crate::Failure;
+use crate::expr::TriggerScope;
+
+/// Room for a whole body of the default size, which can stand in for a missing id.
+const LONGEST_KEY: usize = 8 << 20;
+
+pub(crate) struct Match {
+    /// The fact is a duplicate if an earlier one had this key, with an `until` after this one's time.
+    pub dedupe: Option<Keyed>,
+    /// The fact starts a run at `until`, unless a later one has this key by then.
+    pub debounce: Option<Keyed>,
+}
+
+pub(crate) struct Keyed {
+    /// A digest that covers the playbook's name, and not its version.
+    pub key: String,
+    pub until: Timestamp,
+}
+
+impl Playbook {
+    /// None if the fact is not for it. A failure is that of a run which ends before its first step.
+    pub(crate) fn matches(&self, namespace: &str, fact: &Fact) -> Option<Result<Match, Failure>> {
+        let trigger = self.trigger.as_ref().filter(|trigger| trigger.pattern.matches(fact))?;
+        if trigger.schedule.is_some() && *fact.origin.namespace != *namespace {
+            return None;
+        }
+        match trigger.condition.as_ref().map(|condition| condition.holds(&TriggerScope(fact))) {
+            Some(Ok(false)) => None,
+            Some(Err(failure)) => Some(Err(failure)),
+            _ => Some(self.keys(trigger, namespace, fact)),
+        }
+    }
+
+    fn keys(&self, trigger: &Trigger, namespace: &str, fact: &Fact) -> Result<Match, Failure> {
+        let evaluate = |window: &Window, place: &str| {
+            let value = window.key.evaluate(&TriggerScope(fact), LONGEST_KEY);
+            let value = value.map_err(|failure| Failure { message: format!("{place}: {failure}"), ..failure })?;
+            let digest = Sha256::digest(format!("{namespace}/{}:{}", self.name, scalar_text(&value)));
+            Ok::<_, Failure>((value, Keyed { key: hex::encode(&digest[..16]), until: window.length.after(fact.time) }))
+        };
+        let dedupe = trigger.dedupe.as_ref().map(|window| evaluate(window, "dedupe")).transpose()?;
+        let debounce = trigger.debounce.as_ref().map(|window| evaluate(window, "debounce_key")).transpose()?;
+        // Facts that have no id are not duplicates of each other.
+        let is_id = |value: &Value| !value.is_null() && *value != "";
+        Ok(Match {
+            dedupe: dedupe.filter(|(value, _)| is_id(value)).map(|(_, keyed)| keyed),
+            debounce: debounce.map(|(_, keyed)| keyed),
+        })
+    }
+}

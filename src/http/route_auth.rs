@@ -1,0 +1,81 @@
+//! Who may call `/in/{route}`: the ingest bearer, or whoever the route's `auth` admits.
+
+use std::sync::Arc;
+
+use axum::http::request::Parts;
+use axum::http::{HeaderValue, StatusCode, header};
+use factline_engine::{RouteAuth, Scheme};
+use jiff::Timestamp;
+
+use super::signature::{Proof, Reason};
+use super::{Refusal, auth};
+use crate::host::Host;
+
+/// A caller whose headers are in order. A signature has yet to meet the body.
+pub struct Caller {
+    auth: RouteAuth,
+    actor: Arc<str>,
+    proof: Option<Proof>,
+}
+
+impl Caller {
+    /// Comes before the body is read. It takes a token's own header out of the request.
+    pub fn of(host: &Host, route: &str, request: &mut Parts) -> Result<Self, Refusal> {
+        let auth = host.engine.catalog().auth_of(route).clone();
+        let (actor, proof) = match &auth {
+            RouteAuth::Ingest => {
+                let same_as_any = |refusal: Refusal| if refusal.is_unauthorized() { refused(&auth) } else { refusal };
+                (auth::require_ingest(host, request).map_err(same_as_any)?, None)
+            }
+            RouteAuth::Open => ("anonymous".into(), None),
+            RouteAuth::Verified(verifier) => {
+                let proof = attempt(host, route, request, &auth, || {
+                    let secret = host.engine.secrets().get(&verifier.secret);
+                    let secret = secret.map_err(|_| "the route's secret is not set")?;
+                    Proof::read(verifier, &secret, &request.headers, Timestamp::now())
+                })?;
+                verifier.header.iter().for_each(|name| drop(request.headers.remove(name)));
+                (format!("auth:{}", verifier.scheme).into(), Some(proof))
+            }
+        };
+        Ok(Self { auth, actor, proof })
+    }
+
+    /// The actor of the request's fact.
+    pub fn admit(&self, host: &Host, route: &str, request: &Parts, body: &[u8]) -> Result<Arc<str>, Refusal> {
+        if let Some(proof @ Proof::Signed { .. }) = &self.proof {
+            let verdict = proof.covers(body);
+            attempt(host, route, request, &self.auth, || verdict)?;
+        }
+        // A body can take its time, and a deploy may have changed the route meanwhile.
+        let auth = host.engine.catalog().auth_of(route).clone();
+        if auth == self.auth { Ok(self.actor.clone()) } else { Err(refused(&auth)) }
+    }
+
+    pub fn is_anonymous(&self) -> bool {
+        self.auth == RouteAuth::Open
+    }
+}
+
+fn attempt<T>(
+    _host: &Host,
+    route: &str,
+    _request: &Parts,
+    auth: &RouteAuth,
+    check: impl FnOnce() -> Result<T, Reason>,
+) -> Result<T, Refusal> {
+    check().map_err(|reason| {
+        tracing::debug!("route {route}: {reason}");
+        refused(auth)
+    })
+}
+
+/// The same whatever was wrong, and whether or not the route exists. Only Basic clients need more.
+fn refused(auth: &RouteAuth) -> Refusal {
+    let is_basic = matches!(auth, RouteAuth::Verified(verifier) if verifier.scheme == Scheme::Basic);
+    let challenge = if is_basic { "Basic realm=\"Factline route\"" } else { "Bearer" };
+    let error = "the credential is missing or wrong; a route takes what its playbook's `auth` names, or else \
+                 `Authorization: Bearer` with the content of secrets/ingest.token";
+    Refusal::new(StatusCode::UNAUTHORIZED, error)
+        .with_header(header::WWW_AUTHENTICATE, HeaderValue::from_static(challenge))
+}
