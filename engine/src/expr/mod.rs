@@ -2,10 +2,12 @@
 
 mod bridge;
 mod condition;
+mod date;
 mod expression;
 mod filters;
 mod jinja;
 mod reference;
+mod table;
 mod template;
 mod url;
 
