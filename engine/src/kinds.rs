@@ -55,7 +55,8 @@ kinds! {
         "A meta-tool was called, or a model called a tool in `run`. Secret arguments are left out.";
     TOOL_RETURNED = "Fact.Tool.Returned", ["tool", "is_error", "run", "step", "path", "attempt", "output", "kind", "error", "retry_at"],
         "A tool answered. A model's tool has its `output` or its `error` here.";
-    AUTH_FAILED = "Fact.Auth.Failed", ["address", "user", "listener"], "A sign-in failed. Only so many a second are recorded.";
+    AUTH_FAILED = "Fact.Auth.Failed", ["address", "user", "listener", "route", "reason"],
+        "A sign-in failed, or a route's `auth` refused a request. Only so many a second are recorded.";
     LOCKED_OUT = "Fact.Auth.LockedOut", ["address", "until"], "An address guessed the deploy password too often.";
     FIRED = "Fact.Schedule.Fired", ["scheduled_for", "playbook"], "A time of a playbook's `cron` or `every` has come.";
     APPROVAL_REQUESTED = "Fact.Approval.Requested", ["run", "playbook", "step", "path", "message", "approvers"],

@@ -69,6 +69,17 @@ pub fn require_ingest(host: &Host, request: &Parts) -> Result<Arc<str>, Refusal>
         .with_header(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")))
 }
 
+/// One try of a route's own secret, under the same limit as a sign-in. None if `check` gave a reason to refuse.
+pub fn try_route<T>(
+    host: &Host,
+    request: &Parts,
+    route: &str,
+    check: impl FnOnce() -> Result<T, &'static str>,
+) -> Result<Option<T>, Refusal> {
+    let mut attempt = Attempt::begin(host, request, None)?;
+    Ok(check().map_err(|reason| attempt.fail_with(json!({"route": route, "reason": reason}))).ok())
+}
+
 /// The value of `Authorization`, if it has this scheme.
 fn offered<'r>(request: &'r Parts, scheme: &str) -> Option<&'r str> {
     let (found, value) = request.headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
@@ -108,14 +119,17 @@ impl<'a> Attempt<'a> {
     }
 
     fn fail(&mut self) {
+        self.fail_with(json!({}));
+    }
+
+    fn fail_with(&mut self, mut data: Value) {
         if self.on_edge {
             self.attempts.count_failure(self.address, self.now);
         }
         let listener = if self.on_edge { "edge" } else { "gateway" };
-        self.record(
-            kinds::AUTH_FAILED,
-            json!({"address": self.address.to_string(), "user": self.user, "listener": listener}),
-        );
+        (data["address"], data["user"]) = (json!(self.address.to_string()), json!(self.user));
+        data["listener"] = json!(listener);
+        self.record(kinds::AUTH_FAILED, data);
     }
 
     fn count_guess(&mut self) {

@@ -7,7 +7,7 @@ use axum::http::{HeaderValue, StatusCode, header};
 use factline_engine::{RouteAuth, Scheme};
 use jiff::Timestamp;
 
-use super::signature::{Proof, Reason};
+use super::signature::Proof;
 use super::{Refusal, auth};
 use crate::host::Host;
 
@@ -28,14 +28,16 @@ impl Caller {
                 (auth::require_ingest(host, request).map_err(same_as_any)?, None)
             }
             RouteAuth::Open => ("anonymous".into(), None),
+            // Some Basic clients ask without a credential first, which is no guess.
+            _ if is_basic(&auth) && !request.headers.contains_key(header::AUTHORIZATION) => return Err(refused(&auth)),
             RouteAuth::Verified(verifier) => {
-                let proof = attempt(host, route, request, &auth, || {
+                let proof = auth::try_route(host, request, route, || {
                     let secret = host.engine.secrets().get(&verifier.secret);
                     let secret = secret.map_err(|_| "the route's secret is not set")?;
                     Proof::read(verifier, &secret, &request.headers, Timestamp::now())
                 })?;
                 verifier.header.iter().for_each(|name| drop(request.headers.remove(name)));
-                (format!("auth:{}", verifier.scheme).into(), Some(proof))
+                (format!("auth:{}", verifier.scheme).into(), Some(proof.ok_or_else(|| refused(&auth))?))
             }
         };
         Ok(Self { auth, actor, proof })
@@ -44,8 +46,9 @@ impl Caller {
     /// The actor of the request's fact.
     pub fn admit(&self, host: &Host, route: &str, request: &Parts, body: &[u8]) -> Result<Arc<str>, Refusal> {
         if let Some(proof @ Proof::Signed { .. }) = &self.proof {
+            // Worked out first, so that a large body does not hold up every other sign-in.
             let verdict = proof.covers(body);
-            attempt(host, route, request, &self.auth, || verdict)?;
+            auth::try_route(host, request, route, || verdict)?.ok_or_else(|| refused(&self.auth))?;
         }
         // A body can take its time, and a deploy may have changed the route meanwhile.
         let auth = host.engine.catalog().auth_of(route).clone();
@@ -57,23 +60,13 @@ impl Caller {
     }
 }
 
-fn attempt<T>(
-    _host: &Host,
-    route: &str,
-    _request: &Parts,
-    auth: &RouteAuth,
-    check: impl FnOnce() -> Result<T, Reason>,
-) -> Result<T, Refusal> {
-    check().map_err(|reason| {
-        tracing::debug!("route {route}: {reason}");
-        refused(auth)
-    })
+fn is_basic(auth: &RouteAuth) -> bool {
+    matches!(auth, RouteAuth::Verified(verifier) if verifier.scheme == Scheme::Basic)
 }
 
 /// The same whatever was wrong, and whether or not the route exists. Only Basic clients need more.
 fn refused(auth: &RouteAuth) -> Refusal {
-    let is_basic = matches!(auth, RouteAuth::Verified(verifier) if verifier.scheme == Scheme::Basic);
-    let challenge = if is_basic { "Basic realm=\"Factline route\"" } else { "Bearer" };
+    let challenge = if is_basic(auth) { "Basic realm=\"Factline route\"" } else { "Bearer" };
     let error = "the credential is missing or wrong; a route takes what its playbook's `auth` names, or else \
                  `Authorization: Bearer` with the content of secrets/ingest.token";
     Refusal::new(StatusCode::UNAUTHORIZED, error)

@@ -175,6 +175,20 @@ fn an_unset_secret_is_a_warning_and_refuses_every_request() {
 }
 
 #[test]
+fn the_operator_learns_the_reason_and_the_edge_limits_guesses() {
+    let home = Home::new().playbook(&guarded("hook", "hook", "{scheme: github, secret: KEY}"));
+    put_secret(&home, "KEY", KEY);
+    let host = home.serve();
+    let (edge, signature) = (host.on_edge(), signed("github", 0).remove(0));
+    let post = |body| edge.request(Method::POST, "/in/hook", "").header(signature.0, &signature.1).body(body).submit();
+    (0..20).for_each(|_| drop(post(BODY).expect(200)));
+    post("{}").expect(401);
+    let failed = &host.await_facts("Fact.Auth.Failed", 1)[0]["data"];
+    assert_eq!([&failed["route"], &failed["reason"]], ["hook", "the signature does not match"]);
+    assert!((0..500).any(|_| post("{}").status == 429));
+}
+
+#[test]
 fn no_other_playbook_or_tool_weakens_a_route() {
     let home = Home::new().settings(&tool("hook", "", &[]));
     put_secret(&home, "KEY", KEY);

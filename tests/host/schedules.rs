@@ -123,7 +123,7 @@ fn each_fault_of_a_trigger_is_named() {
 }
 
 #[test]
-fn the_manual_s_examples_run() {
+fn the_examples_in_the_manual_run() {
     let input = json!({"after": "abc123"}).to_string();
     let examples: Vec<_> = include_str!("../../docs/triggers.md").split("```yaml\n").skip(1).collect();
     assert_eq!(examples.len(), 2);
