@@ -36,7 +36,9 @@ pub use playbook::{
     Checked, Playbook, Problem, RouteAuth, Schedule, Scheme, Server, Tool, Verifier, check, check_route, check_slug,
     compile_input_schema, playbook_schema,
 };
-pub use projections::{RunQuery, RunReport, RunSummary, StepReport, list_runs, mark, page, report, written_secrets};
+pub use projections::{
+    RunQuery, RunReport, RunSummary, StepReport, find_run, list_runs, mark, page, report, written_secrets,
+};
 pub use run::{FileRun, Status};
 pub use scheduler::{Outcome, Response, RunError};
 pub use secrets::{INGEST_KEYS, Masker, Secrets};

@@ -120,8 +120,16 @@ steps: [{id: tell, run: fact.emit, with: {type: Fact.App.Saved, data: {n: '${tri
 
 #[test]
 fn no_recorded_step_of_any_control_flow_runs_again_through_two_hundred_kills() {
-    let home =
-        Home::new().tables("CREATE TABLE orders (n); CREATE TABLE lines (n); CREATE TABLE undone (n)").playbook(CHILD);
+    let home = Home::new().tables(CONTROL_FLOW_TABLES);
+    control_flow_through_two_hundred_kills(&home, |select| numbers(&home, "data.db", select));
+}
+
+pub const CONTROL_FLOW_TABLES: &str =
+    "CREATE TABLE orders (n integer); CREATE TABLE lines (n integer); CREATE TABLE undone (n integer)";
+
+/// `select` asks the home's default database, whatever its kind, for a column of numbers.
+pub fn control_flow_through_two_hundred_kills(home: &Home, select: impl Fn(&str) -> Vec<i64>) {
+    home.playbook(CHILD);
     let early_reply = "\n  - {id: reply, run: http.reply, with: {body: {n: '${trigger.body.n}'}}}";
     home.playbook(&on_route("accepted", &[CONTROL_FLOW, CONTROL_FLOW_END].concat()));
     home.playbook(&on_route("answered", &[early_reply, CONTROL_FLOW, CONTROL_FLOW_END].concat()));
@@ -129,7 +137,7 @@ fn no_recorded_step_of_any_control_flow_runs_again_through_two_hundred_kills() {
     let acknowledged: BTreeSet<_> =
         (0..200).flat_map(|_| load_and_kill(home.serve(), &next, rng.random_range(1..4))).collect();
 
-    let logged = |select: &str| numbers(&home, "facts.db", select);
+    let logged = |select: &str| numbers(home, "facts.db", select);
     let host = home.serve();
     eventually("every run to end", || {
         (logged("SELECT count(*) FROM runs WHERE ended_at IS NULL") == [0]).then_some(())
@@ -138,7 +146,7 @@ fn no_recorded_step_of_any_control_flow_runs_again_through_two_hundred_kills() {
 
     let received = logged("SELECT data ->> '$.body.n' FROM facts WHERE type = 'Fact.Http.Received' ORDER BY 1");
     assert!(acknowledged.len() >= 200 && acknowledged.iter().all(|n| received.binary_search(n).is_ok()));
-    let written = |table: &str| numbers(&home, "data.db", &format!("SELECT n FROM {table} ORDER BY 1"));
+    let written = |table: &str| select(&format!("SELECT n FROM {table} ORDER BY 1"));
     assert_eq!(written("orders"), received);
     assert_eq!(written("lines"), received.iter().flat_map(|n| [n * 2, n * 2 + 1]).collect::<Vec<_>>());
     assert_eq!(written("undone"), received.iter().copied().filter(|n| n % 5 == 0).collect::<Vec<_>>());

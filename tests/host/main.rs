@@ -26,6 +26,7 @@ mod servers;
 mod settings;
 mod shell;
 mod sign_in;
+mod steps_table;
 mod support;
 mod validation;
 mod values;

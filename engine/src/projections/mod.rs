@@ -9,7 +9,7 @@ pub(crate) mod runs;
 use factline_store::{Fact, Log, Result, Schema, Seq, Statement, statement};
 
 pub use report::{RunReport, StepReport, report};
-pub use runs::{RunQuery, RunSummary, list_runs};
+pub use runs::{RunQuery, RunSummary, find as find_run, list_runs};
 
 use crate::{Page, kinds};
 

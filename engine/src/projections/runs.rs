@@ -89,7 +89,7 @@ pub fn list_runs(log: &Log, query: &RunQuery) -> Result<Vec<RunSummary>> {
     log.rows(&sql, (query.status.map(Status::as_str), &query.playbook, before, limit), summary)
 }
 
-pub(crate) fn find(log: &Log, run: Uuid) -> Result<Option<RunSummary>> {
+pub fn find(log: &Log, run: Uuid) -> Result<Option<RunSummary>> {
     log.row("SELECT * FROM runs WHERE run = ?", [run.to_string()], summary)
 }
 

@@ -1,6 +1,10 @@
 //! Tests on real servers. Each is `#[ignore]`d, and `tests/servers/run` runs them.
 
 mod mail;
+mod postgres;
+mod postgres_connections;
+mod postgres_guard;
+mod postgres_support;
 mod ssh;
 
 /// Something that `tests/servers/run` exports, such as a port.

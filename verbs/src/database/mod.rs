@@ -1,11 +1,14 @@
 //! The `database.*` verbs. Each describes an [`operation::Operation`]; `plan` turns that into SQL for any
-//! kind of database, and a backend such as `sqlite` runs it.
+//! kind of database, and `sqlite` or `postgres` runs it.
 
+mod backend;
 mod filter;
 mod operation;
 mod plan;
+mod postgres;
 mod read;
 mod settings;
+mod spelling;
 mod sql;
 mod sqlite;
 mod write;

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use factline_engine::{Limits, suggestion};
+use factline_engine::{Failure, FailureKind, Limits, suggestion};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::filter::Filter;
+use crate::arguments::bad;
 
 /// Holds the key and the outcome of each write, committed with it.
 pub const STEPS_TABLE: &str = "_factline_steps";
@@ -15,6 +16,7 @@ pub type Row = Map<String, Value>;
 
 pub struct Job {
     pub operation: Operation,
+    /// For this job alone. No backend remembers it, or a verdict that rests on it.
     pub registered: Registered,
     /// A write with a key that has been committed before is not done again.
     pub key: Option<String>,
@@ -22,8 +24,21 @@ pub struct Job {
 }
 
 pub enum Operation {
-    Table { table: String, action: Action },
-    Sql { sql: String, params: Vec<Value>, writes: bool },
+    Table {
+        table: String,
+        action: Action,
+    },
+    Sql {
+        sql: String,
+        params: Vec<Value>,
+        writes: bool,
+    },
+    /// Factline's own SQL, which no guard looks at.
+    Own {
+        sql: String,
+        params: Vec<Value>,
+        writes: bool,
+    },
 }
 
 pub enum Action {
@@ -39,7 +54,7 @@ impl Operation {
     pub fn writes(&self) -> bool {
         match self {
             Self::Table { action, .. } => !matches!(action, Action::Count { .. } | Action::Select { .. }),
-            Self::Sql { writes, .. } => *writes,
+            Self::Sql { writes, .. } | Self::Own { writes, .. } => *writes,
         }
     }
 }
@@ -71,4 +86,23 @@ impl Registered {
         let hint = suggestion(table, self.0.as_deref().unwrap_or_default());
         format!("table `{table}` is not registered in this database's `tables` setting{hint}")
     }
+}
+
+pub fn one_statement() -> Failure {
+    bad("sql")("a step runs one statement; use a step for each".into())
+}
+
+pub fn only_reads() -> Failure {
+    FailureKind::Denied.because("database.query only reads; use database.execute to write")
+}
+
+pub fn named_twice(column: &str) -> Failure {
+    bad("sql")(format!("two columns are named `{column}`; rename one with AS"))
+}
+
+pub fn too_many_rows(limits: &Limits) -> Failure {
+    FailureKind::Limit.because(format!(
+        "the rows come to more than {} bytes; ask for fewer, or raise limits.output_bytes",
+        limits.output_bytes
+    ))
 }

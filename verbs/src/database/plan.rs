@@ -8,6 +8,7 @@ use super::operation::{Action, Row};
 use crate::arguments::bad;
 
 pub struct Table {
+    pub schema: Option<String>,
     pub name: String,
     pub columns: Vec<Column>,
     /// How this kind of database writes its nth parameter, counting from 1.
@@ -34,6 +35,10 @@ impl Table {
             let mut builder = Builder { table: self, params: Vec::new() };
             Ok(Statement { sql: builder.sql(action, index)?, params: builder.params })
         })
+    }
+
+    fn full_name(&self) -> String {
+        self.schema.iter().chain([&self.name]).map(|part| quote(part)).collect::<Vec<_>>().join(".")
     }
 
     fn column(&self, name: &str) -> Result<&Column, Failure> {
@@ -96,7 +101,7 @@ struct Builder<'a> {
 
 impl Builder<'_> {
     fn sql(&mut self, action: &Action, index: usize) -> Result<String, Failure> {
-        let (table, name) = (self.table, quote(&self.table.name));
+        let (table, name) = (self.table, self.table.full_name());
         Ok(match action {
             Action::Count { filter } => format!("SELECT count(*) AS count FROM {name}{}", self.filter(filter)?),
             Action::Select { columns, filter, order, limit, offset } => {
@@ -123,7 +128,7 @@ impl Builder<'_> {
     }
 
     fn insert(&mut self, row: &Row) -> Result<String, Failure> {
-        let name = quote(&self.table.name);
+        let name = self.table.full_name();
         if row.is_empty() {
             return Ok(format!("INSERT INTO {name} DEFAULT VALUES"));
         }

@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use factline_engine::{Call, Failure, FailureKind, Findings, Template, suggestion};
+use factline_engine::{Call, Failure, FailureKind, Findings, Secrets, Template, suggestion};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use super::backend::Backend;
 use super::operation::{Job, Operation, Outcome, Registered};
-use super::sqlite::Sqlite;
+use super::postgres::is_postgres;
 use crate::arguments::{bad, constant};
 
 const DEFAULT: &str = "default";
@@ -18,8 +19,8 @@ const DEFAULT: &str = "default";
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct DatabaseSettings {
-    /// A SQLite file, relative to the home; may hold `${secret.KEY}`. Left out: `data.db` for `default`,
-    /// and `NAME.db` for any other.
+    /// A SQLite file, relative to the home, or a `postgres://` URL; may hold `${secret.KEY}`. Left out:
+    /// `data.db` for `default`, and `NAME.db` for any other.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
     /// The tables and views that playbooks may use. Left out: all of them.
@@ -40,8 +41,8 @@ struct Database {
 pub struct Databases {
     home: PathBuf,
     named: BTreeMap<String, Database>,
-    /// By expanded `url`, so that a changed secret takes effect and two names for a file share its writer.
-    open: Mutex<HashMap<String, Arc<Sqlite>>>,
+    /// By name, each with the expanded `url` that it was opened on.
+    open: Mutex<HashMap<String, (String, Arc<Backend>)>>,
 }
 
 impl Databases {
@@ -65,14 +66,18 @@ impl Databases {
 
     pub(super) async fn run(&self, name: Option<String>, operation: Operation, call: Call) -> Result<Outcome, Failure> {
         let database = self.get(name.as_deref()).map_err(bad("database"))?;
+        let registered = database.registered.clone();
         if let Operation::Table { table, .. } = &operation {
-            database.registered.check(table).map_err(|cause| FailureKind::Denied.because(cause))?;
+            registered.check(table).map_err(|cause| FailureKind::Denied.because(cause))?;
         }
-        let backend = self.backend(call.secrets.expand(&database.url)?).map_err(|cause| {
-            FailureKind::Denied.because(format!("databases.{}.url: {cause}", name.as_deref().unwrap_or(DEFAULT)))
-        })?;
-        let key = database.exactly_once.then(|| call.idempotency_key());
-        backend.run(Job { operation, registered: database.registered.clone(), key, limits: call.limits }).await
+        let backend = self.backend(name.as_deref().unwrap_or(DEFAULT), expand(&database.url, &call.secrets)?)?;
+        let keyed = database.exactly_once && operation.writes();
+        let key = keyed.then(|| call.idempotency_key());
+        let outcome = backend.run(Job { operation, registered, key, limits: call.limits }).await?;
+        if keyed {
+            backend.sweep_if_due(call.log);
+        }
+        Ok(outcome)
     }
 
     /// Warnings only, as the settings may change before the step runs.
@@ -95,13 +100,33 @@ impl Databases {
         self.named.get(name).ok_or_else(unknown)
     }
 
-    fn backend(&self, url: String) -> Result<Arc<Sqlite>, String> {
+    /// Two names for one URL share a backend. One that a changed secret has left unused is closed.
+    fn backend(&self, name: &str, url: String) -> Result<Arc<Backend>, Failure> {
         let mut open = self.open.lock();
-        if let Some(backend) = open.get(&url) {
-            return Ok(backend.clone());
-        }
-        let backend = Arc::new(Sqlite::new(&self.home, &url)?);
-        open.insert(url, backend.clone());
+        let backend = match open.values().find(|(opened, _)| *opened == url) {
+            Some((_, backend)) => backend.clone(),
+            None => {
+                let place = format!("databases.{name}.url");
+                let refused = |cause| FailureKind::Denied.because(format!("{place}: {cause}"));
+                Arc::new(Backend::new(&place, &self.home, &url).map_err(refused)?)
+            }
+        };
+        open.insert(name.into(), (url, backend.clone()));
         Ok(backend)
     }
+}
+
+/// A secret that stands for the password is percent-encoded, so that it may hold any character.
+fn expand(url: &str, secrets: &Secrets) -> Result<String, Failure> {
+    let mut expanded = String::new();
+    let mut pieces = url.split_inclusive('}').peekable();
+    while let Some(piece) = pieces.next() {
+        let (literal, secret) = piece.split_at(piece.find("${secret.").unwrap_or(piece.len()));
+        let ends_login = pieces.peek().is_some_and(|next| next.starts_with('@'));
+        let is_password = is_postgres(url) && (literal.ends_with(':') && ends_login || literal.ends_with("password="));
+        let value = secrets.expand(secret)?;
+        expanded += literal;
+        expanded += &if is_password { value.bytes().map(|byte| format!("%{byte:02X}")).collect() } else { value };
+    }
+    Ok(expanded)
 }

@@ -13,7 +13,7 @@ use crate::Resources;
 pub struct Input {
     /// One SQL statement on registered tables, with `$1`, `$2` and so on where values go.
     sql: String,
-    /// The values of `$1`, `$2` and so on. A map or a list is bound as JSON text.
+    /// The values of `$1`, `$2` and so on. A map or a list is bound as JSON, or a list as a PostgreSQL array.
     #[serde(default)]
     params: Vec<Value>,
     /// A database from the settings. Default: `default`.

@@ -7,6 +7,7 @@
 use rusqlite::hooks::{AuthAction, AuthContext};
 
 use crate::database::operation::{Registered, STEPS_TABLE};
+use crate::database::spelling::spells;
 
 pub struct Guard {
     /// In lower case.
@@ -93,12 +94,4 @@ impl Guard {
             self.forbidden.iter().map(String::as_str).chain([STEPS_TABLE]).any(|n| n.eq_ignore_ascii_case(table));
         if refused { Err(self.registered.refusal(table)) } else { Ok(()) }
     }
-}
-
-/// Whether `name` could be a word of `sql`. When in doubt it is.
-fn spells(sql: &str, name: &str) -> bool {
-    let in_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
-    let name = name.to_ascii_lowercase();
-    let longest_word = name.split(|c| !in_word(c)).max_by_key(|word| word.len()).unwrap_or_default();
-    longest_word.is_empty() || sql.split(|c| !in_word(c)).any(|word| word == longest_word)
 }

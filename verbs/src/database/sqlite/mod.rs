@@ -13,7 +13,7 @@ use factline_engine::{Failure, FailureKind};
 use parking_lot::Mutex;
 use tokio::sync::{OnceCell, Semaphore};
 
-use super::operation::{Job, Outcome};
+use super::operation::{Job, Outcome, one_statement};
 use session::{Caller, Session};
 use writer::Writer;
 
@@ -29,7 +29,7 @@ pub struct Sqlite {
 impl Sqlite {
     pub fn new(home: &Path, url: &str) -> Result<Self, String> {
         if url.is_empty() || url.contains("://") || url.starts_with("file:") || url == ":memory:" {
-            return Err("expected the path of a SQLite file, such as `data.db`".into());
+            return Err("expected the path of a SQLite file, such as `data.db`, or a `postgres://` URL".into());
         }
         let path = std::path::absolute(home.join(url)).map_err(|error| error.to_string())?;
         if is_the_log(home, &path) {
@@ -74,9 +74,7 @@ fn internal(error: impl ToString) -> Failure {
 
 fn failed(error: rusqlite::Error) -> Failure {
     let message = match error {
-        rusqlite::Error::MultipleStatement => {
-            return FailureKind::Arguments.because("with.sql: a step runs one statement; use a step for each");
-        }
+        rusqlite::Error::MultipleStatement => return one_statement(),
         rusqlite::Error::Empty => return FailureKind::Arguments.because("with.sql: there is no statement"),
         rusqlite::Error::SqlInputError { msg, .. } => msg,
         _ if error.sqlite_error_code() == Some(rusqlite::ErrorCode::TooBig) => {

@@ -15,7 +15,7 @@ use super::failed;
 use super::guard::Guard;
 use super::values::{to_json, to_stored};
 use crate::arguments::bad;
-use crate::database::operation::{Action, Job, Operation, Outcome, Row};
+use crate::database::operation::{Action, Job, Operation, Outcome, Row, named_twice, only_reads, too_many_rows};
 use crate::database::plan::{Column, Table};
 
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -76,6 +76,10 @@ impl Session {
         let ran = match &job.operation {
             Operation::Table { table, action } => self.on_table(table, action, caller, &mut results),
             Operation::Sql { sql, params, .. } => self.guarded(sql, params, &mut results),
+            Operation::Own { sql, params, .. } => self.db.prepare(sql).map_err(failed).and_then(|mut statement| {
+                bind_by_number(&mut statement, params)?;
+                results.gather(&self.db, &mut statement)
+            }),
         };
         *self.caller.lock() = None;
         ran.map(|()| results.outcome)
@@ -86,7 +90,8 @@ impl Session {
         if columns.is_empty() {
             return Err(self.no_table(name, results.job));
         }
-        for planned in (Table { name: name.into(), columns, placeholder: |_| "?".into() }).statements(action) {
+        let table = Table { schema: None, name: name.into(), columns, placeholder: |_| "?".into() };
+        for planned in table.statements(action) {
             caller.still_waits()?;
             let planned = planned?;
             let mut statement = self.db.prepare_cached(&planned.sql).map_err(failed)?;
@@ -106,7 +111,7 @@ impl Session {
         *self.guard.lock() = Some(guard);
         let ran = self.db.prepare(sql).map_err(failed).and_then(|mut statement| {
             if !job.operation.writes() && !statement.readonly() {
-                return Err(FailureKind::Denied.because("database.query only reads; use database.execute to write"));
+                return Err(only_reads());
             }
             bind_by_number(&mut statement, params)?;
             results.gather(&self.db, &mut statement)
@@ -189,10 +194,7 @@ impl Results<'_> {
                 let value = to_json(found.get_ref(index).map_err(failed)?, declared, limits.nesting.saturating_sub(3));
                 self.bytes += name.len() + weight(&value) + 4;
                 if self.bytes > limits.output_bytes {
-                    return Err(FailureKind::Limit.because(format!(
-                        "the rows come to more than {} bytes; ask for fewer, or raise limits.output_bytes",
-                        limits.output_bytes
-                    )));
+                    return Err(too_many_rows(&limits));
                 }
                 row.insert(name.clone(), value);
             }
@@ -211,7 +213,7 @@ fn result_columns(statement: &Statement) -> Result<Vec<(String, String)>, Failur
     let mut columns: Vec<(String, String)> = Vec::new();
     for column in statement.columns() {
         if columns.iter().any(|(name, _)| name == column.name()) {
-            return Err(bad("sql")(format!("two columns are named `{}`; rename one with AS", column.name())));
+            return Err(named_twice(column.name()));
         }
         columns.push((column.name().into(), column.decl_type().unwrap_or_default().to_ascii_uppercase()));
     }

@@ -1,0 +1,84 @@
+//! A few connections, opened when needed and lent for one transaction at a time.
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::Duration;
+
+use factline_engine::{Failure, FailureKind};
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio_postgres::Client;
+
+use super::address::{Address, Connection};
+use super::failed;
+
+const CONNECTIONS: usize = 8;
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub struct Pool {
+    address: Address,
+    idle: Mutex<Vec<Connection>>,
+    places: Arc<Semaphore>,
+}
+
+impl Pool {
+    pub fn new(address: Address) -> Self {
+        Self { address, idle: Mutex::default(), places: Arc::new(Semaphore::new(CONNECTIONS)) }
+    }
+
+    /// `begin` doubles as the test of an idle connection, which the server may have closed meanwhile.
+    pub async fn begin(&self, begin: &str) -> Result<Lease<'_>, Failure> {
+        let place = self.places.clone().acquire_owned().await.map_err(|error| FailureKind::Internal.because(error))?;
+        loop {
+            let idle = self.idle.lock().pop();
+            let is_new = idle.is_none();
+            let connection = match idle {
+                Some(connection) => connection,
+                None => self.address.connect().await?,
+            };
+            match connection.client.batch_execute(begin).await {
+                Ok(()) => return Ok(Lease { pool: self, held: Some((connection, place)) }),
+                Err(error) if is_new => return Err(failed(error)),
+                Err(_) => {}
+            }
+        }
+    }
+}
+
+/// An open transaction. Dropping it cancels its statement on the server and closes the connection.
+pub struct Lease<'a> {
+    pool: &'a Pool,
+    held: Option<(Connection, OwnedSemaphorePermit)>,
+}
+
+impl Lease<'_> {
+    /// `end` is `COMMIT` or `ROLLBACK`.
+    pub async fn end(mut self, end: &str) -> Result<(), Failure> {
+        let ended = self.batch_execute(end).await.map_err(failed);
+        if let Some((connection, _place)) = self.held.take() {
+            self.pool.idle.lock().push(connection);
+        }
+        ended
+    }
+}
+
+impl Deref for Lease<'_> {
+    type Target = Client;
+
+    fn deref(&self) -> &Client {
+        &self.held.as_ref().expect("held until the lease ends").0.client
+    }
+}
+
+impl Drop for Lease<'_> {
+    fn drop(&mut self) {
+        let (Some((connection, place)), Ok(runtime)) = (self.held.take(), Handle::try_current()) else { return };
+        runtime.spawn(async move {
+            let token = connection.client.cancel_token();
+            // If the request is lost, the server still notices the closed connection.
+            tokio::time::timeout(CANCEL_TIMEOUT, token.cancel_query(connection.tls.clone())).await.ok();
+            drop((connection, place));
+        });
+    }
+}
