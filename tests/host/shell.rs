@@ -10,6 +10,13 @@ use crate::support::*;
 /// Text that would do something if a shell read it.
 pub const AWKWARD: &str = "-n a'b\"c; touch made $(touch made) `touch made` \\n\\c %s * $HOME ${x}\n é";
 
+/// The block of docs/systems.md that holds `part`.
+pub fn manual(language: &str, part: &str) -> &'static str {
+    let mut blocks =
+        include_str!("../../docs/systems.md").split("```").filter_map(|block| block.strip_prefix(language));
+    blocks.find(|block| block.contains(part)).unwrap()
+}
+
 fn playbook(keys: &str) -> String {
     format!("name: sh\nsteps:\n  - {{id: a, run: shell.run, {keys}}}")
 }
@@ -100,6 +107,12 @@ fn an_exit_code_fails_the_step_unless_it_is_accepted() {
         assert_mentions(&failure(&home, &format!("with: {with}")).to_string(), &parts);
     }
     assert_eq!(home.outputs(&playbook("with: {command: 'exit 3', accept_codes: [3]}"), &[])["a"]["code"], 3);
+}
+
+#[test]
+fn the_manuals_command_runs() {
+    let input = json!({"word": "-a", "text": "-a\nb\nc-a\n"}).to_string();
+    assert_eq!(Home::new().outputs(manual("yaml", "shell.run"), &["--input", &input])["count"]["stdout"], "2\n");
 }
 
 #[test]

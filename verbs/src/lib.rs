@@ -18,6 +18,7 @@ mod process;
 mod resources;
 mod shell;
 mod ssh;
+mod tls;
 // Compiled into the crate, because the verbs' types are private.
 #[cfg(test)]
 #[path = "../tests/calls/mod.rs"]

@@ -1,12 +1,15 @@
 //! `mail.send` on a real SMTP server.
 
 use std::fs;
+use std::io::{self, Read};
+use std::net::{TcpListener, TcpStream};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
 use super::exported;
+use crate::shell::manual;
 use crate::support::*;
 
 /// One of the servers as `[mail]`, which signs in with the secret `SMTP_PASSWORD`.
@@ -131,6 +134,36 @@ fn nothing_is_sent_without_a_trusted_server_and_the_right_password() {
         assert_mentions(&failure(&home.settings(&settings), with()), &[cause]);
     }
     assert!(inbox("unsent@example.com").is_empty());
+}
+
+#[test]
+#[ignore = "needs tests/servers/run"]
+fn the_manuals_settings_load_and_its_mail_is_sent() {
+    let home = home();
+    let settings = format!("{}{}", manual("toml", "[mail]"), manual("toml", "[ssh.web]"));
+    Home::new().settings(&settings).cli(&["init"]).expect(0);
+    home.write("../reports/summary.pdf", "%PDF");
+    let yaml = manual("yaml", "mail.send").replace("sales@", "manual@");
+    home.outputs(&yaml, &["--input", r#"{"day": "Monday", "rows": [1]}"#]);
+    let mail = &inbox("manual@example.com")[0];
+    assert_eq!([attached(mail, 0), attached(mail, 1)], [&b"[1]"[..], b"%PDF"]);
+}
+
+#[test]
+fn a_server_that_never_ends_its_line_fails_the_step() {
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = server.local_addr().unwrap().port();
+    std::thread::spawn(move || {
+        // Held open, so that only the client's limit can end the step before its timeout.
+        let babble =
+            |mut stream: TcpStream| io::copy(&mut io::repeat(b'x').take(64 << 20), &mut stream).map(|_| stream);
+        server.incoming().flatten().map(babble).take(5).collect::<Vec<_>>()
+    });
+    for tls in ["none", "starttls"] {
+        let settings = format!("[mail]\nserver = '127.0.0.1'\nport = {port}\ntls = '{tls}'\nfrom = 'a@example.com'");
+        let with = json!({"to": "ops@example.com", "subject": "hi"});
+        assert_mentions(&failure(&Home::new().settings(&settings), with), &["network", "cannot send through"]);
+    }
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! `mail.send`
 
 mod attachment;
+mod line;
 mod server;
 
 use factline_engine::{Answer, Call, Contract, Effect, Failure, FailureKind, Findings, Period, Template, Verb};

@@ -1,15 +1,23 @@
 //! The `[mail]` table, and handing a mail to the server that it names.
 
+use std::fmt::Display;
 use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use factline_engine::{Failure, FailureKind, Secrets};
+use lettre::Message;
 use lettre::message::Mailbox;
-use lettre::transport::smtp::authentication::Credentials;
-use lettre::transport::smtp::client::{Certificate, CertificateStore, Tls, TlsParameters};
-use lettre::{AsyncSmtpTransport, AsyncTransport, Message, Tokio1Executor};
+use lettre::transport::smtp;
+use lettre::transport::smtp::authentication::{Credentials, DEFAULT_MECHANISMS};
+use lettre::transport::smtp::client::AsyncSmtpConnection;
+use lettre::transport::smtp::extension::ClientId;
 use serde::Deserialize;
 
+use super::line::{Line, Tls};
+use crate::tls::Trust;
+
+const GOODBYE: Duration = Duration::from_secs(1);
 const IMPLICIT_TLS_PORT: u16 = 465;
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
@@ -71,37 +79,43 @@ impl TryFrom<Written> for MailSettings {
 
 impl MailSettings {
     pub(super) async fn send(&self, message: Message, home: &Path, secrets: &Secrets) -> Result<(), Failure> {
-        let tls = match self.security {
-            // Never opportunistic: whoever is in between could strip the offer and read the password.
-            Security::StartTls => Tls::Required(self.tls_parameters(home)?),
-            Security::Implicit => Tls::Wrapper(self.tls_parameters(home)?),
-            Security::None => Tls::None,
+        let credentials = match &self.credentials {
+            Some((user, password)) => Some(Credentials::new(secrets.expand(user)?, secrets.expand(password)?)),
+            None => None,
         };
-        let mut transport =
-            AsyncSmtpTransport::<Tokio1Executor>::builder_dangerous(&self.server).port(self.port).tls(tls);
-        if let Some((user, password)) = &self.credentials {
-            transport = transport.credentials(Credentials::new(secrets.expand(user)?, secrets.expand(password)?));
-        }
-        transport.build::<Tokio1Executor>().send(message).await.map(drop).map_err(|error| {
-            let (server, port) = (&self.server, self.port);
+        let (server, port) = (&self.server, self.port);
+        let broke =
+            |cause: &dyn Display| FailureKind::Network.because(format!("cannot send through {server}:{port}: {cause}"));
+        let line = Line::open(server, port, self.tls(home)?).await.map_err(|error| broke(&error))?;
+        deliver(line, credentials, message).await.map_err(|error| {
             if error.is_permanent() {
                 FailureKind::Denied.because(format!("{server}:{port} refused the mail: {error}"))
             } else {
-                FailureKind::Network.because(format!("cannot send through {server}:{port}: {error}"))
+                broke(&error)
             }
         })
     }
 
-    fn tls_parameters(&self, home: &Path) -> Result<TlsParameters, Failure> {
-        let mut parameters = TlsParameters::builder(self.server.clone());
-        if let Some(path) = &self.ca_file {
-            let unusable =
-                |cause| FailureKind::File.because(format!("mail.ca_file: cannot use {}: {cause}", path.display()));
-            let pem = std::fs::read(home.join(path)).map_err(|error| unusable(error.to_string()))?;
-            let pem = pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&pem);
-            let authority = Certificate::from_pem(pem).map_err(|error| unusable(error.to_string()))?;
-            parameters = parameters.certificate_store(CertificateStore::None).add_root_certificate(authority);
-        }
-        parameters.build().map_err(|error| FailureKind::Network.because(format!("cannot set up TLS: {error}")))
+    fn tls(&self, home: &Path) -> Result<Tls, Failure> {
+        let roots = |file: &PathBuf| Trust::Roots { file: home.join(file), checks_name: true };
+        let trust = self.ca_file.as_ref().map_or(Trust::System, roots);
+        let config = || trust.config().map_err(|cause| FailureKind::File.because(format!("mail.ca_file: {cause}")));
+        Ok(match self.security {
+            // Never opportunistic: whoever is in between could strip the offer and read the password.
+            Security::StartTls => Tls::Started(config()?),
+            Security::Implicit => Tls::Implicit(config()?),
+            Security::None => Tls::None,
+        })
     }
+}
+
+async fn deliver(line: Line, credentials: Option<Credentials>, message: Message) -> Result<(), smtp::Error> {
+    let mut connection = AsyncSmtpConnection::connect_with_transport(Box::new(line), &ClientId::default()).await?;
+    if let Some(credentials) = credentials {
+        connection.auth(DEFAULT_MECHANISMS, &credentials).await?;
+    }
+    connection.send(message.envelope(), &message.formatted()).await?;
+    // The mail is accepted, so nothing that follows may fail the step and have it sent again.
+    let _ = tokio::time::timeout(GOODBYE, connection.abort()).await;
+    Ok(())
 }

@@ -12,7 +12,7 @@ use tokio_postgres::{Client, Config, Error};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::failed;
-use super::tls::Trust;
+use crate::tls::Trust;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const KEEPALIVE: Duration = Duration::from_secs(30);
@@ -101,9 +101,11 @@ impl Address {
 
     async fn log_in(&self, limit: Duration) -> Result<Connection, Failure> {
         let trust = self.trust.clone();
-        let tls = (tokio::task::spawn_blocking(move || trust.connector()).await)
+        let mut config = (tokio::task::spawn_blocking(move || trust.config()).await)
             .map_err(|error| FailureKind::Internal.because(error))?
-            .map_err(|cause| FailureKind::Database.because(cause))?;
+            .map_err(|cause| FailureKind::Database.because(format!("sslrootcert {cause}")))?;
+        config.alpn_protocols = vec![b"postgresql".to_vec()];
+        let tls = MakeRustlsConnect::new(config);
         let mut config = self.config.clone();
         let mut connected = config.connect_timeout(limit).ssl_mode(self.modes.0).connect(tls.clone()).await;
         if let Some(mode) = self.modes.1.filter(|_| connected.as_ref().is_err_and(is_about_tls)) {

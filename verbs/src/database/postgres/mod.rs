@@ -4,7 +4,6 @@ mod address;
 mod guard;
 mod pool;
 mod session;
-mod tls;
 mod values;
 
 use std::error::Error as _;

@@ -11,7 +11,6 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
-use tokio_postgres_rustls::MakeRustlsConnect;
 
 #[derive(Clone)]
 pub enum Trust {
@@ -22,7 +21,7 @@ pub enum Trust {
 
 impl Trust {
     /// Reads the certificates anew, so that a replaced file takes effect at the next connection.
-    pub fn connector(&self) -> Result<MakeRustlsConnect, String> {
+    pub fn config(&self) -> Result<ClientConfig, String> {
         let provider = CryptoProvider::get_default().ok_or("no TLS provider is installed")?;
         let builder = ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions();
         let builder = builder.map_err(|error| error.to_string())?;
@@ -30,8 +29,7 @@ impl Trust {
         let verifier: Arc<dyn ServerCertVerifier> = match self {
             Self::Anyone => Arc::new(Verifier { roots: None, algorithms }),
             Self::Roots { file, checks_name } => {
-                let roots = Roots::read(file, *checks_name)
-                    .map_err(|cause| format!("sslrootcert {}: {cause}", file.display()))?;
+                let roots = Roots::read(file, *checks_name).map_err(|cause| format!("{}: {cause}", file.display()))?;
                 Arc::new(Verifier { roots: Some(roots), algorithms })
             }
             Self::System => {
@@ -39,9 +37,7 @@ impl Trust {
                 Arc::new(system.map_err(|error| error.to_string())?)
             }
         };
-        let mut config = builder.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth();
-        config.alpn_protocols = vec![b"postgresql".to_vec()];
-        Ok(MakeRustlsConnect::new(config))
+        Ok(builder.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth())
     }
 }
 
