@@ -38,6 +38,13 @@ def main() -> None:
     parser.add_argument(
         "--seconds", type=int, default=10, metavar="N", help="for each measurement (default: 10)"
     )
+    parser.add_argument(
+        "--scale",
+        type=float,
+        default=1.0,
+        metavar="X",
+        help="multiplies the numbers of playbooks, runs and items (default: 1)",
+    )
     arguments = parser.parse_args()
     for name in arguments.scenarios:
         if name not in SCENARIOS:
@@ -47,7 +54,7 @@ def main() -> None:
     if not arguments.binary.is_file():
         parser.error(f"no binary at {arguments.binary}: run `cargo build --release`")
 
-    options = Options(arguments.binary.resolve(), arguments.seconds)
+    options = Options(arguments.binary.resolve(), arguments.seconds, arguments.scale)
     for name in arguments.scenarios or SCENARIOS:
         try:
             rows = list(SCENARIOS[name](options))

@@ -18,10 +18,10 @@ def tool_playbook(name: str) -> str:
     return (PLAYBOOKS / "three_step.yaml").read_text().replace("name: three_step", f"name: {name}")
 
 
-def time_round(host: Host, client: Client, number: int) -> tuple[float, float]:
+def time_round(host: Host, client: Client, number: int, loaded: int) -> tuple[float, float]:
     """Seconds for a plain call, and for a deploy with the first call of what it published."""
     name = f"new-{number}"
-    plain = tool_call(host, f"loaded-{number % LOADED}", QUESTION)
+    plain = tool_call(host, f"loaded-{number % loaded}", QUESTION)
     arguments = {"name": name, "yaml": tool_playbook(name)}
     deploy = tool_call(host, "deploy-playbook", arguments, "mcp-deploy")
     first = tool_call(host, name, QUESTION)
@@ -41,16 +41,17 @@ def time_round(host: Host, client: Client, number: int) -> tuple[float, float]:
 
 def measure(options: Options) -> Iterator[Row]:
     rounds: list[tuple[float, float]] = []
+    loaded = options.sized(LOADED)
     with options.fresh_host(SETTINGS) as host:
-        names = {f"loaded-{number}" for number in range(LOADED)}
+        names = {f"loaded-{number}" for number in range(loaded)}
         for name in names:
             (host.home / "playbooks" / f"{name}.yaml").write_text(tool_playbook(name))
         with host.serving(), closing(Client(host)) as client:
             if missing := names - {playbook["name"] for playbook in host.rows("playbooks")}:
-                raise HostError(f"{len(missing)} of {LOADED} playbooks did not load")
+                raise HostError(f"{len(missing)} of {loaded} playbooks did not load")
             deadline = time.monotonic() + options.seconds
             while time.monotonic() < deadline:
-                rounds.append(time_round(host, client, len(rounds)))
+                rounds.append(time_round(host, client, len(rounds), loaded))
     plain, deployed = (statistics.median(times) for times in zip(*rounds, strict=True))
     for action, median in (("plain call", plain), ("deploy and first call", deployed)):
         yield {

@@ -20,7 +20,7 @@ def measure(options: Options) -> Iterator[Row]:
         closing(Client(host)) as client,
     ):
         before = 0.0
-        for size in SIZES:
+        for size in map(options.sized, SIZES):
             call, times = route_call(host, "each", {"items": list(range(size))}), []
             for _ in range(REPEATS):
                 began = time.perf_counter()

@@ -15,6 +15,10 @@ PLAYBOOKS = Path(__file__).parent / "playbooks"
 class Options:
     binary: Path
     seconds: int
+    scale: float
+
+    def sized(self, count: int) -> int:
+        return max(1, round(count * self.scale))
 
     @contextmanager
     def fresh_host(self, settings: str = "", playbooks: Iterable[Path] = ()) -> Iterator[Host]:

@@ -29,7 +29,7 @@ def measure(options: Options) -> Iterator[Row]:
         idle.serving(),
         busy.serving(),
     ):
-        while count_waiting(busy) < WAITING:
+        while count_waiting(busy) < options.sized(WAITING):
             apply_load(busy, route_call(busy, "hold", {}), {"held": True}, CONNECTIONS, seconds=1)
         # In turns, so that a change in the machine's load falls on both alike.
         rates: dict[Host, list[float]] = {idle: [], busy: []}
