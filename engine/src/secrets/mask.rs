@@ -1,12 +1,14 @@
 //! Finds secret values, as they are and in their usual encodings, and replaces them with a label.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE};
-use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
+
+use super::escapes::Escapes;
 
 /// Masking anything shorter would wreck ordinary data, and would show what the value is.
 const SHORTEST: usize = 4;
@@ -15,7 +17,6 @@ const SHORTEST_DERIVED: usize = 8;
 
 const COMPONENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 const FORM: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'*');
-const QUERY: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>');
 
 #[derive(Debug, Default)]
 pub struct Masker {
@@ -40,13 +41,32 @@ impl Masker {
 
     /// The label of the first secret in `text`.
     pub fn find(&self, text: &str) -> Option<&str> {
-        Some(&self.labels[self.finder.as_ref()?.find(text)?.pattern()])
+        let finder = self.finder.as_ref()?;
+        let escaped = || Escapes::ALL.into_iter().find_map(|escapes| finder.find(&escapes.undo(text)?));
+        Some(&self.labels[finder.find(text).or_else(escaped)?.pattern()])
     }
 
     pub fn mask_text(&self, text: &mut String) {
-        if let Some(finder) = self.finder.as_ref().filter(|finder| finder.is_match(text.as_str())) {
-            *text = finder.replace_all(text, &self.labels);
+        let Some(finder) = &self.finder else { return };
+        let mut found: Vec<_> = finder.find_iter(text.as_str()).map(|hit| (hit.range(), hit.pattern())).collect();
+        for escapes in Escapes::ALL {
+            let Some(plain) = escapes.undo(text) else { continue };
+            let mut locate = escapes.locator(text);
+            found.extend(finder.find_iter(&plain).map(|hit| (locate(hit.range()), hit.pattern())));
         }
+        if found.is_empty() {
+            return;
+        }
+        // Finds that overlap become one label.
+        found.sort_by_key(|(range, _)| range.start);
+        let (mut masked, mut copied) = (String::new(), 0);
+        for (range, pattern) in found {
+            if range.start >= copied {
+                masked.extend([&text[copied..range.start], &self.labels[pattern]]);
+            }
+            copied = copied.max(range.end);
+        }
+        *text = masked + &text[copied..];
     }
 
     pub fn mask(&self, value: &mut Value) {
@@ -73,38 +93,43 @@ impl Masker {
     }
 }
 
+/// What to look for. The escaped forms are for text that was escaped twice, or escaped and then encoded.
 fn forms(value: &str) -> Vec<String> {
     let json = Value::from(value).to_string();
     let json = &json[1..json.len() - 1];
+    let [component, form] = [COMPONENT, FORM].map(|reserved| utf8_percent_encode(value, reserved).to_string());
+    let escaped = BTreeSet::from([value.to_owned(), json.to_owned(), component, form.replace("%20", "+")]);
+
     let escape = |unit: u16| if unit < 128 { char::from(unit as u8).to_string() } else { format!("\\u{unit:04x}") };
-    let html = value.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;");
     let mut forms = vec![
-        value.to_owned(),
-        json.to_owned(),
-        json.replace('/', "\\/"),
+        value.replace(' ', "+"),
+        // SQL and CSV double their quotes.
+        value.replace('\'', "''"),
+        value.replace('"', "\"\""),
         json.encode_utf16().map(escape).collect(),
-        html.replace('\'', "&#39;"),
-        html.replace('\'', "&#x27;"),
-        html.replace('\'', "&#x27;").replace('/', "&#x2f;"),
         hex::encode(value),
         hex::encode_upper(value),
     ];
-    for reserved in [COMPONENT, FORM, QUERY] {
-        let encoded = utf8_percent_encode(value, reserved).to_string();
-        forms.extend([encoded.replace("%20", "+"), encoded.replace("%2F", "/"), encoded]);
-    }
-    let mut derived = parts(value);
+    // The names of hosts and headers come back in lower case.
+    let derived = [value.to_ascii_lowercase()].into_iter().chain(parts(value));
+    let derived = derived.chain(escaped.iter().flat_map(|form| in_base64(form)));
+    forms.extend(derived.filter(|form| form.len() >= SHORTEST_DERIVED));
+    forms.extend(escaped);
+    forms
+}
+
+fn in_base64(value: &str) -> Vec<String> {
+    let mut forms = Vec::new();
     for alphabet in [STANDARD, URL_SAFE] {
         let whole = alphabet.encode(value);
-        derived.extend([whole.trim_end_matches('=').to_owned(), whole]);
+        forms.extend([whole.trim_end_matches('=').to_owned(), whole]);
         // Inside longer base64, such as a Basic header, the value may start at any of three offsets.
         // These are the characters that depend on the value alone.
         for offset in 0..3 {
             let encoded = alphabet.encode([&[0; 2][..offset], value.as_bytes()].concat());
-            derived.push(encoded[(offset * 4).div_ceil(3)..(offset + value.len()) * 4 / 3].to_owned());
+            forms.push(encoded[(offset * 4).div_ceil(3)..(offset + value.len()) * 4 / 3].to_owned());
         }
     }
-    forms.extend(derived.into_iter().filter(|form| form.len() >= SHORTEST_DERIVED));
     forms
 }
 
@@ -113,7 +138,7 @@ fn forms(value: &str) -> Vec<String> {
 fn parts(value: &str) -> Vec<String> {
     const TOKEN_LIKE: usize = 16;
     let value = value.trim();
-    let mut parts = vec![value];
+    let mut parts = vec![value, value.trim_end_matches('/')];
     parts.extend(value.lines().map(str::trim).filter(|line| line.len() >= 40 && !line.starts_with("-----")));
     if let Some((_, rest)) = value.split_once("://") {
         let (authority, target) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));

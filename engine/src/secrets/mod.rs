@@ -1,5 +1,6 @@
 //! Secrets: encrypted at rest, apart from the facts, and masked wherever they come back.
 
+mod escapes;
 mod mask;
 
 use std::collections::BTreeMap;

@@ -1,4 +1,5 @@
-use std::io::{BufRead, BufReader};
+use std::fs::File;
+use std::io::{BufRead, BufReader, Write};
 use std::ops::Deref;
 use std::process::Stdio;
 use std::sync::LazyLock;
@@ -36,7 +37,15 @@ impl Host {
         let mut process = Process(serve.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap());
         // Through the test's own output, which is shown only if it fails.
         let log = BufReader::new(process.0.stderr.take().unwrap());
-        std::thread::spawn(move || log.lines().map_while(Result::ok).for_each(|line| eprintln!("{line}")));
+        // The copy in the home lets a test read it, and puts it under `assert_no_trace_of`.
+        let copy = home.path("stderr.log");
+        std::thread::spawn(move || {
+            for line in log.lines().map_while(Result::ok) {
+                eprintln!("{line}");
+                let _ =
+                    File::options().create(true).append(true).open(&copy).and_then(|mut file| writeln!(file, "{line}"));
+            }
+        });
         let addresses = parse(&process.lines().recv_timeout(PATIENCE).expect("the host did not start"));
         let [gateway, edge] = ["gateway", "edge"].map(|listener| addresses[listener].as_str().map(String::from));
         Self { process, gateway: gateway.unwrap(), edge, home }

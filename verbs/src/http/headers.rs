@@ -29,7 +29,7 @@ fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), String> 
     if [CONTENT_LENGTH, TRANSFER_ENCODING, CONNECTION].contains(&name) {
         return Err(format!("`{name}` is set by Factline; leave it out"));
     }
-    let value = HeaderValue::try_from(value)
+    let value = HeaderValue::from_bytes(value.as_bytes())
         .map_err(|_| format!("the value of `{name}` holds a line break or another control character"))?;
     Ok((name, value))
 }
