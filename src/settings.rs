@@ -172,7 +172,14 @@ impl Settings {
         let located = |path: &str, error: &toml::de::Error| {
             let line =
                 error.span().map_or(1, |span| 1 + text.bytes().take(span.start).filter(|&byte| byte == b'\n').count());
-            anyhow!("application.toml, line {line}: {}", explain_at(path, error.message()))
+            let hint = match text.lines().nth(line - 1).unwrap_or_default() {
+                fence if fence.starts_with("```") => "; leave out the Markdown fence",
+                pasted if pasted.contains(['\u{a0}', '\u{201c}', '\u{201d}']) => {
+                    "; the line holds a non-breaking space or a curly quote, so type it again"
+                }
+                _ => "",
+            };
+            anyhow!("application.toml, line {line}: {}{hint}", explain_at(path, error.message()))
         };
         let written: toml::Table = toml::from_str(text).map_err(|error| located("", &error))?;
         let document = toml::Deserializer::parse(text).map_err(|error| located("", &error))?;

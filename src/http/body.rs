@@ -73,7 +73,7 @@ pub fn parse_body(headers: &HeaderMap, text: &str, max_depth: usize) -> Result<V
         _ if text.is_empty() => Ok(Value::Null),
         json if json.ends_with("/json") || json.ends_with("+json") => parse_json(text, max_depth),
         "application/x-www-form-urlencoded" if looks_like_json => parse_json(text, max_depth),
-        "application/x-www-form-urlencoded" => parse_form(start.trim_end_matches(['\r', '\n'])),
+        "application/x-www-form-urlencoded" => parse_form(start.trim_ascii_end()),
         "" if looks_like_json => parse_json(text, max_depth).or_else(|_| Ok(text.into())),
         _ => Ok(text.into()),
     };

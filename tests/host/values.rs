@@ -117,6 +117,7 @@ fn forms_and_queries_are_decoded_and_keep_repeated_keys() {
     assert_eq!(host.post_as(&format!("echo?{form}"), FORM, form).expect(200).json(), expected);
     assert_eq!(host.facts("Fact.Http.Received")[0]["data"]["query"], expected);
     assert_eq!(host.post_as("echo", &format!("{FORM}; charset=UTF-8"), form).json(), expected);
+    assert_eq!(host.post_as("echo", FORM, format!("{form} \r\n  ")).json(), expected);
 }
 
 #[test]
@@ -139,4 +140,11 @@ fn bodies_are_read_as_ordinary_clients_send_them() {
     let bodies = host.facts("Fact.Http.Received").into_iter().map(|mut fact| fact["data"]["body"].take());
     assert_eq!(Vec::from_iter(bodies), cases.map(|(.., expected)| expected));
     host.post_as("keep", JSON, "").expect(202);
+}
+
+#[test]
+fn a_header_may_hold_any_letter() {
+    let host =
+        Home::new().playbook(&on_route("h", " [{id: a, run: http.reply, with: {headers: {x-name: Zoë}}}]")).serve();
+    assert_eq!(host.post("h", json!({})).expect(200).headers["x-name"].as_bytes(), "Zoë".as_bytes());
 }

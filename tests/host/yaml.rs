@@ -62,6 +62,8 @@ fn slips_are_errors_with_a_line_and_a_hint() {
         ("      a: {b: ${user.x}}", ["line 6", "quote"]),
         ("      a: [${user.x}]", ["line 6", "quote"]),
         ("      a: Note: ${user.x}", ["line 6", "quote"]),
+        ("      a:\u{a0}1\n      b: 2", ["line 7", "non-breaking space"]),
+        ("      a: 1\n```", ["line 7", "Markdown fence"]),
         ("      a: *nowhere", ["line 6", "anchor"]),
     ] {
         home.on_yaml("check", setting(with), &[]).expect(1).mentions(&["playbook.yaml"]).mentions(&parts);

@@ -32,7 +32,7 @@ impl Part {
         }
     }
 
-    fn json(&self) -> &Value {
+    pub fn json(&self) -> &Value {
         self.path.iter().try_fold(&*self.root, |value, segment| segment.step_into(value)).unwrap_or(&Value::Null)
     }
 }

@@ -10,12 +10,18 @@ use minijinja::{Environment, ErrorKind, Value as Jinja};
 use serde_json::Value;
 
 use super::bridge::{self, Unconvertible};
-use super::{Reference, Scope, Segment, filters, jinja};
+use super::{Reference, Scope, Segment, filters, growth, habits, jinja};
 use crate::{Failure, FailureKind, suggestion, weight};
 
 const KEYWORDS: &[&str] =
     &["and", "or", "not", "in", "is", "if", "else", "true", "false", "none", "True", "False", "None"];
 const FUNCTIONS: &[&str] = &["range", "dict"];
+#[rustfmt::skip]
+const TESTS: &[&str] = &[
+    "defined", "undefined", "none", "string", "number", "integer", "float", "boolean", "sequence", "mapping", "iterable",
+    "true", "false", "odd", "even", "divisibleby", "startingwith", "endingwith", "lower", "upper", "in", "int", "sameas",
+    "eq", "equalto", "ne", "lt", "lessthan", "le", "gt", "greaterthan", "ge", "safe", "escaped", "filter", "test",
+];
 
 #[derive(Debug)]
 pub struct Expression {
@@ -30,14 +36,16 @@ pub struct Expression {
 impl Expression {
     pub(crate) fn parse(source: &str) -> Result<Self, String> {
         let source = source.trim();
-        let tokens = jinja::tokens(source)?;
-        minijinja::machinery::parse_expr(source).map_err(|error| jinja::describe(&error))?;
+        let hinted = |cause: String| cause + habits::in_syntax(source);
+        let tokens = jinja::tokens(source).map_err(hinted)?;
+        minijinja::machinery::parse_expr(source).map_err(|error| hinted(jinja::describe(&error)))?;
         let (mut references, mut program, mut copied, mut at) = (Vec::new(), String::new(), 0, 0);
         while at < tokens.len() {
             let start = tokens[at].1.start_offset as usize;
             let (reference, next) = read_name(&tokens, at)?;
             at = next;
             let Some(reference) = reference else { continue };
+            habits::check_hyphen(&reference, &source[tokens[at - 1].1.end_offset as usize..])?;
             program += &source[copied..start];
             copied = tokens[at - 1].1.end_offset as usize;
             if reference.root == "null" {
@@ -96,7 +104,8 @@ impl Expression {
         let compiled = match self.compiled.get() {
             Some(compiled) => compiled,
             None => {
-                let compiled = environment.compile_expression_owned(self.program.clone()).map_err(failed)?;
+                let program = growth::weigh_expression(&self.program).map_err(failed)?;
+                let compiled = environment.compile_expression_owned(program).map_err(failed)?;
                 self.compiled.get_or_init(|| compiled)
             }
         };
@@ -141,11 +150,17 @@ fn read_name(tokens: &[(Token, Span)], at: usize) -> Result<(Option<Reference>, 
     match (token(at.wrapping_sub(2)), token(at.wrapping_sub(1)), token(at + 1)) {
         (_, Some(Token::Pipe), _) => return known("filter", filters::NAMES),
         (_, Some(Token::Dot), Some(Token::ParenOpen)) => {
-            return Err(format!("values have no methods such as `.{name}()`; use a filter, as in `x | upper`"));
+            return Err(format!("values have no methods such as `.{name}()`; write {}", habits::for_method(name)));
         }
-        (_, Some(Token::Dot | Token::Ident("is")), _)
-        | (Some(Token::Ident("is")), Some(Token::Ident("not")), _)
-        | (_, _, Some(Token::Assign)) => return Ok((None, at + 1)),
+        (_, Some(Token::Dot), _) | (_, _, Some(Token::Assign)) => return Ok((None, at + 1)),
+        (_, Some(Token::Ident("is")), _) | (Some(Token::Ident("is")), Some(Token::Ident("not")), _)
+            if name != "not" =>
+        {
+            return match name {
+                "null" | "None" => Err("write `is none`".into()),
+                _ => known("test", TESTS),
+            };
+        }
         _ if KEYWORDS.contains(&name) => return Ok((None, at + 1)),
         (_, _, Some(Token::ParenOpen)) => return known("function", FUNCTIONS),
         _ => {}

@@ -6,7 +6,7 @@ use minijinja::machinery::{Span, Token, tokenize};
 use minijinja::{AutoEscape, Environment, Error, ErrorKind, UndefinedBehavior};
 use serde_json::Value;
 
-use super::{bridge, filters};
+use super::{bridge, filters, growth};
 
 /// Fuel pays for instructions and, at 64 bytes each, for memory.
 const FUEL: u64 = 2_000_000;
@@ -31,6 +31,7 @@ fn environment(undefined: UndefinedBehavior) -> Environment<'static> {
     environment.set_debug(true);
     environment.remove_global("debug");
     filters::install(&mut environment);
+    growth::install(&mut environment);
     environment
 }
 
@@ -72,5 +73,7 @@ pub fn check_page(template: &str) -> Result<(), String> {
 pub fn render_page(template: &str, data: Value) -> Result<String, String> {
     let mut names = data.as_object().cloned().unwrap_or_default();
     names.entry("data").or_insert(data);
-    PAGES.render_str(template, bridge::to_jinja(names.into())).map_err(|error| describe_in_page(&error))
+    growth::weigh_page(template)
+        .and_then(|weighed| PAGES.render_str(&weighed, bridge::to_jinja(names.into())))
+        .map_err(|error| describe_in_page(&error))
 }

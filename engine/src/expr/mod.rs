@@ -5,6 +5,8 @@ mod condition;
 mod date;
 mod expression;
 mod filters;
+mod growth;
+mod habits;
 mod jinja;
 mod reference;
 mod table;

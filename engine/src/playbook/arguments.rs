@@ -19,8 +19,22 @@ pub(super) fn check(step: &Step, verb: &Declared, at: &str, problems: &mut Probl
         findings.errors.push(format!("with: secret {key} may not go into `{name}`; use it in the step that needs it"));
     }
     verb.verb.check(&step.with, &mut findings);
+    if let Template::Map(arguments) = &step.with {
+        let is_code = |name: &str| verb.contract.code.iter().any(|(code, _)| *code == name);
+        for (name, _) in arguments.iter().filter(|(name, value)| !is_code(name) && has_double_braces(value)) {
+            findings.warnings.push(format!("with.{name}: `{{{{ ... }}}}` stays text; an expression is `${{...}}`"));
+        }
+    }
     findings.errors.into_iter().for_each(|error| problems.error(at, error));
     findings.warnings.into_iter().for_each(|warning| problems.warning(at, warning));
+}
+
+/// Whether it reads a value the way that other tools' templates do.
+fn has_double_braces(argument: &Template) -> bool {
+    let is_read = |inner: &str| {
+        ["trigger.", "steps.", "prev.", "secret.", "item"].iter().any(|root| inner.trim_start().starts_with(root))
+    };
+    argument.written().to_string().split("{{").skip(1).any(is_read)
 }
 
 /// Holds what is known of a value before it is worked out against the keywords that verbs' schemas use.

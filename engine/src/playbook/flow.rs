@@ -141,6 +141,16 @@ impl Flow<'_> {
             ("last", _) => Err("it exists only in the `with` and `until` of a step with `repeat`".into()),
             ("error", _) if handles_failure => fields(&["step", "kind", "message"]),
             ("error", _) => Err("it exists only in `on_failure`".into()),
+            (field, _)
+                if self.trigger["properties"].get(field).is_some() && !self.playbook.positions.contains_key(field) =>
+            {
+                Err(format!("unknown name; did you mean `trigger.{read}`?"))
+            }
+            ("input" | "inputs" | "args" | "arguments" | "params" | "payload", _)
+                if !self.playbook.positions.contains_key(read.root.as_str()) =>
+            {
+                Err("unknown name; what the caller sent is `trigger.body`".into())
+            }
             (id, _) if self.playbook.positions.contains_key(id) => {
                 Err(format!("unknown name; did you mean `steps.{read}`?"))
             }

@@ -10,7 +10,11 @@ use super::Problem;
 use crate::Limits;
 
 /// The YAML scanner's time grows with the square of open brackets, before we see a single value.
-const MOST_OPEN_BRACKETS: usize = 1000;
+/// So a text with more than a few is tried in growing pieces, which finds deep nesting early.
+const FEW_BRACKETS: usize = 1000;
+const MOST_TRIALS: usize = 16;
+/// What word processors and web pages put in place of a space and of quotes.
+const LOOKALIKES: [char; 3] = ['\u{a0}', '\u{201c}', '\u{201d}'];
 
 pub(super) fn read(text: &str, limits: &Limits) -> Result<Value, Problem> {
     if text.len() > limits.playbook_bytes {
@@ -19,38 +23,45 @@ pub(super) fn read(text: &str, limits: &Limits) -> Result<Value, Problem> {
             format!("it has {size} bytes, past the limit of {limit}; split it, or raise `limits.playbook_bytes`");
         return Err(Problem::new("playbook", cause));
     }
-    let open = text.bytes().try_fold(0_usize, |open, byte| match byte {
-        b'[' | b'{' => Some(open + 1).filter(|&open| open <= MOST_OPEN_BRACKETS),
-        b']' | b'}' => Some(open.saturating_sub(1)),
-        _ => Some(open),
-    });
-    if open.is_none() {
-        return Err(Problem::new("playbook", too_deep(limits)));
-    }
     let text = text.trim_start_matches('\u{feff}');
-    let reader = Reader { room: &Cell::new(limits.playbook_expanded_bytes), depth: 0, limits };
-    reader.deserialize(serde_yaml::Deserializer::from_str(text)).map_err(|error| explain(text, &error))
+    let read = |text: &str| {
+        let reader = Reader { room: &Cell::new(limits.playbook_expanded_bytes), depth: 0, limits };
+        reader.deserialize(serde_yaml::Deserializer::from_str(text))
+    };
+    let brackets: Vec<usize> = text.match_indices(['[', '{']).map(|(at, _)| at).collect();
+    let stride = FEW_BRACKETS.max(brackets.len() / MOST_TRIALS);
+    let mut faults = brackets.iter().step_by(stride).skip(1).filter_map(|&end| read(&text[..end]).err());
+    match faults.find(|error| error.to_string().contains(&too_deep(limits))) {
+        Some(error) => Err(error),
+        None => read(text),
+    }
+    .map_err(|error| explain(text, &error, limits))
 }
 
 fn too_deep(limits: &Limits) -> String {
     format!("it is nested more than {} levels deep; flatten it, or raise `limits.nesting`", limits.nesting)
 }
 
-fn explain(text: &str, error: &serde_yaml::Error) -> Problem {
+fn explain(text: &str, error: &serde_yaml::Error, limits: &Limits) -> Problem {
     let cause = error.to_string();
     let Some(number) = error.location().map(|at| at.line()) else {
         let hint = if cause.contains("repetition limit") { "; aliases expand too far, so use fewer" } else { "" };
         return Problem::new("playbook", format!("invalid YAML: {cause}{hint}"));
     };
+    if cause.contains(&too_deep(limits)) {
+        return Problem::new(&format!("line {number}"), too_deep(limits));
+    }
     let line = text.lines().nth(number - 1).unwrap_or_default();
     let hint = if line.trim_start_matches([' ', '-']).starts_with('\t') || cause.contains("tab character") {
         "; indent with spaces, not tabs"
+    } else if line.starts_with("```") {
+        "; leave out the Markdown fence"
+    } else if text.lines().take(number).skip(number.saturating_sub(2)).any(|near| near.contains(LOOKALIKES)) {
+        "; this line or the one above holds a non-breaking space or a curly quote, so type it again"
     } else if line.contains("${") && (cause.contains("flow") || cause.contains("mapping values")) {
         "; put quotes around a value with `${...}` when it stands inside `{...}` or `[...]`, or holds `: `"
     } else if cause.contains("mapping values are not allowed") {
         "; check the indentation, and put quotes around text that holds `: `"
-    } else if line.contains(['\u{a0}', '\u{201c}', '\u{201d}']) {
-        "; the line holds a non-breaking space or a curly quote, so type it again"
     } else if cause.contains("control characters") {
         "; save the file as UTF-8"
     } else {
