@@ -2,7 +2,7 @@
 //! one path serve saves, renames and whatever changed while the host was down.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,6 +17,8 @@ use crate::home::read_text;
 const SAVE_TIME: Duration = Duration::from_millis(500);
 /// Deploys that are asked for together share a commit.
 const DEPLOYS_AT_ONCE: usize = 64;
+/// Files this far down are found only to be refused. The bound ends a circle of links.
+const DEEPEST_LISTED: usize = 4;
 
 /// The errors last reported for each file, so that the host's own log says them once.
 pub type Rejections = HashMap<String, Vec<Problem>>;
@@ -29,7 +31,6 @@ struct Change {
     text: Result<String, String>,
     /// Of the playbook in it, if that can be told.
     name: Option<Name>,
-    is_valid: bool,
     answers: bool,
 }
 
@@ -50,8 +51,10 @@ impl Host {
         let changed: HashMap<_, _> = changes.iter().map(|change| (&change.file, change)).collect();
         let arriving: HashSet<_> = changes.iter().filter_map(|change| change.name.as_ref()).collect();
         for (one, file) in installed.iter().filter_map(|one| Some((one, one.file.as_ref()?))) {
-            let holds_another =
-                changed.get(file).is_some_and(|change| change.is_valid && change.name.as_ref() != Some(&one.name));
+            let holds_another = match changed.get(file).filter(|change| change.name.as_ref() != Some(&one.name)) {
+                Some(change) => self.would_accept(change, &files, &changed).await?,
+                None => false,
+            };
             if files.contains_key(file) && !holds_another {
                 continue;
             }
@@ -66,10 +69,11 @@ impl Host {
         // Those that reply go first, since a playbook that only listens on a tool's route needs one.
         // Of two files with one name, the first in order wins.
         let mut names = HashSet::new();
-        let (first, rest): (Vec<_>, Vec<_>) =
-            changes.into_iter().partition(|change| names.insert(change.name.clone()) && change.answers);
+        let (winners, namesakes): (Vec<_>, Vec<_>) =
+            changes.into_iter().partition(|change| names.insert(change.name.clone()));
+        let (replying, listening) = winners.into_iter().partition(|change| change.answers);
         let mut still_rejected = Rejections::new();
-        for wave in [first, rest] {
+        for wave in [replying, listening, namesakes] {
             let mut results = stream::iter(wave).map(|change| self.apply(change, &moved)).buffered(DEPLOYS_AT_ONCE);
             while let Some(result) = results.next().await {
                 let Some((file, errors)) = result? else { continue };
@@ -87,12 +91,31 @@ impl Host {
         Ok(())
     }
 
+    /// A playbook gives way to another in its file only if that one will be installed.
+    async fn would_accept(
+        &self,
+        change: &Change,
+        files: &Files,
+        changed: &HashMap<&String, &Change>,
+    ) -> Result<bool, Error> {
+        let (Ok(text), Some(name)) = (&change.text, &change.name) else { return Ok(false) };
+        let holder = self.engine.catalog().get(name).and_then(|installed| installed.file.clone());
+        let keeps_name = |file: &String| {
+            changed.get(file).is_none_or(|edit| edit.name.as_ref().is_none_or(|written| written == name))
+        };
+        if holder.is_some_and(|file| files.contains_key(&file) && keeps_name(&file)) {
+            return Ok(false);
+        }
+        Ok(self.engine.check(text.clone(), Some(&name.namespace)).await?.errors.is_empty())
+    }
+
     /// Reads the folder, and checks the files that differ from what is installed.
     async fn compare(self: &Arc<Self>, installed: &[Arc<Deployment>]) -> Result<(Files, Vec<Change>), Error> {
         let (host, installed) = (self.clone(), installed.to_vec());
         let work = move || -> std::io::Result<_> {
-            let (limits, mut files) = (host.settings().limits, Files::new());
-            list(&host.home.playbooks(), "", limits.playbook_bytes, &mut files)?;
+            let (limits, listed) = (host.settings().limits, list(&host.home.playbooks(), "")?);
+            let files: Files =
+                listed.iter().map(|(file, path)| (file.clone(), read(file, path, limits.playbook_bytes))).collect();
             let texts: HashMap<_, _> =
                 installed.iter().filter_map(|one| Some((one.file.as_ref()?, &one.yaml))).collect();
             let differs = |(file, text): &(&String, &Result<String, String>)| {
@@ -102,8 +125,8 @@ impl Host {
                 let checked = text.as_ref().ok().map(|text| check(text, host.engine.verbs(), &limits));
                 let (name, playbook) = checked.map(|checked| (checked.name, checked.playbook)).unwrap_or_default();
                 let name = name.map(|name| Name { name: name.into(), namespace: origin(file).namespace });
-                let (is_valid, answers) = (playbook.is_some(), playbook.is_some_and(|playbook| playbook.answers()));
-                Change { file: file.clone(), text: text.clone(), name, is_valid, answers }
+                let answers = playbook.is_some_and(|playbook| playbook.answers());
+                Change { file: file.clone(), text: text.clone(), name, answers }
             };
             let changes = files.iter().filter(differs).map(change).collect();
             Ok((files, changes))
@@ -144,21 +167,29 @@ fn origin(file: &str) -> Origin {
         .in_namespace(file.split_once('/').map_or("local", |(folder, _)| folder))
 }
 
-fn list(folder: &Path, prefix: &str, limit: usize, files: &mut Files) -> std::io::Result<()> {
+/// Each playbook file, by its path under `playbooks/`. Hidden files and editors' own are left out.
+pub(super) fn list(folder: &Path, prefix: &str) -> std::io::Result<Vec<(String, PathBuf)>> {
+    let mut files = Vec::new();
     for entry in std::fs::read_dir(folder)? {
         let path = entry?.path();
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let (file, depth) = (format!("{prefix}{name}"), prefix.matches('/').count());
+        let file = format!("{prefix}{name}");
         let is_yaml =
             path.extension().is_some_and(|end| end.eq_ignore_ascii_case("yaml") || end.eq_ignore_ascii_case("yml"));
         if name.starts_with(['.', '#', '~']) {
             continue;
-        } else if path.is_dir() && depth < 2 {
-            list(&path, &format!("{file}/"), limit, files)?;
-        } else if is_yaml && path.is_file() {
-            let too_deep = || Err("it lies two folders deep; a namespace is one folder, so move it up".to_owned());
-            files.insert(file, if depth < 2 { read_text(&path, limit) } else { too_deep() });
+        } else if path.is_dir() && prefix.matches('/').count() < DEEPEST_LISTED {
+            files.extend(list(&path, &format!("{file}/"))?);
+        } else if is_yaml && (path.is_file() || path.is_symlink() && !path.exists()) {
+            files.push((file, path));
         }
     }
-    Ok(())
+    Ok(files)
+}
+
+fn read(file: &str, path: &Path, limit: usize) -> Result<String, String> {
+    match file.matches('/').count() {
+        0 | 1 => read_text(path, limit),
+        depth => Err(format!("it lies {depth} folders deep; a namespace is one folder, so move it up")),
+    }
 }

@@ -2,18 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use factline_engine::kinds;
+use factline_engine::{Error, kinds};
 use factline_store::{Draft, Origin, Source};
 use notify::{RecommendedWatcher, RecursiveMode, Watcher};
 use serde_json::json;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::Host;
+use super::{Host, files};
 use crate::settings::Settings;
 
 /// The settings are polled: a watch on their folder would hear every write to the log.
@@ -23,11 +24,16 @@ const QUIET: Duration = Duration::from_millis(60);
 const LONGEST_DELAY: Duration = Duration::from_secs(1);
 const SETTINGS_MARK: &str = "settings";
 
+/// Changes with each save of a file.
+type Stamp = Option<(u64, u64, i64, i64)>;
+
 pub struct Reloader {
     host: Arc<Host>,
     changed: Arc<Notify>,
     /// The watch, and the inode of the folder that it is on.
     watch: Option<(RecommendedWatcher, u64)>,
+    /// Playbook files that are links, as they were when last loaded. No watch hears of their edits.
+    links: Vec<(PathBuf, Stamp)>,
     /// The settings file at the last look, and as last dealt with.
     seen: Option<Result<String, String>>,
     handled: Option<Result<String, String>>,
@@ -36,10 +42,11 @@ pub struct Reloader {
 impl Reloader {
     /// Records what changed while the host was down. Later changes wait for [`Reloader::follow`].
     pub async fn catch_up(host: Arc<Host>) -> Result<Self> {
-        let mut reloader = Self { host, changed: Arc::default(), watch: None, seen: None, handled: None };
+        let mut reloader =
+            Self { host, changed: Arc::default(), watch: None, links: Vec::new(), seen: None, handled: None };
         reloader.watch_playbooks().context("cannot watch playbooks/")?;
         reloader.host.record_settings(&reloader.host.settings()).await?;
-        reloader.host.load_files().await?;
+        reloader.load_files().await?;
         Ok(reloader)
     }
 
@@ -52,12 +59,19 @@ impl Reloader {
             // New settings can make a rejected playbook acceptable.
             is_stale |= self.look_at_settings().await;
             is_stale |= self.watch_playbooks().unwrap_or(false);
-            if is_stale && let Err(error) = self.host.load_files().await {
+            is_stale |= self.links.iter().any(|(link, loaded)| stamp(link) != *loaded);
+            if is_stale && let Err(error) = self.load_files().await {
                 tracing::warn!("{error}");
                 sleep(LONGEST_DELAY).await;
                 self.changed.notify_one();
             }
         }
+    }
+
+    async fn load_files(&mut self) -> Result<(), Error> {
+        let paths = files::list(&self.host.home.playbooks(), "").into_iter().flatten().map(|(_, path)| path);
+        self.links = paths.filter(|path| path.is_symlink()).map(|link| (link.clone(), stamp(&link))).collect();
+        self.host.load_files().await
     }
 
     /// True if the watch is new, as it is when the folder was swapped for another.
@@ -149,6 +163,10 @@ impl Host {
         };
         Ok(self.engine.set_mark(SETTINGS_MARK, json!(now).to_string(), before.map(reloaded).transpose()?).await?)
     }
+}
+
+fn stamp(path: &Path) -> Stamp {
+    path.metadata().ok().map(|file| (file.ino(), file.size(), file.ctime(), file.ctime_nsec()))
 }
 
 fn by_file() -> Origin {

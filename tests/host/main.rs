@@ -1,5 +1,6 @@
 //! The real binary, used as people and programs use it. One module for each topic.
 
+mod alerts;
 mod audit;
 mod commands;
 mod concurrency;
@@ -18,17 +19,21 @@ mod model_tools;
 mod models;
 mod pages;
 mod progress;
+mod reload;
 mod replies;
 mod route_auth;
 mod runs;
 mod schedules;
+mod secrets;
 mod servers;
 mod settings;
 mod shell;
 mod sign_in;
 mod steps_table;
 mod support;
+mod type_checker;
 mod validation;
 mod values;
+mod versions;
 mod waits;
 mod yaml;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use factline_store::{Draft, Fact, Origin, Seq};
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use uuid::Uuid;
 
 use crate::catalog::DeployRecord;
@@ -144,20 +144,27 @@ impl Engine {
         let versions: Vec<(u32, Seq)> =
             self.log().rows(sql, (&*name.name, &*name.namespace), |row| Ok((row.get(0)?, row.get(1)?)))?;
         let latest = versions.last().map_or(0, |(version, _)| *version);
-        // A second rollback goes further back, and does not undo the first.
-        let to =
-            to.unwrap_or_else(|| installed.as_ref().map_or(latest, |now| now.rollback_to.unwrap_or(now.version) - 1));
-        let fact = versions
-            .iter()
-            .find(|(version, _)| *version == to)
-            .map(|(_, seq)| self.log().get(*seq))
-            .transpose()?
-            .flatten();
-        let yaml =
-            fact.and_then(|fact| Some(fact.data.value()["yaml"].as_str()?.to_owned())).ok_or_else(|| match to {
-                0 => Error::Refused(format!("{name} has no earlier version to go back to")),
-                _ => Error::NotFound(format!("{name} has no version {to}; its versions go up to {latest}")),
-            })?;
+        let record = |version: u32| -> Result<Arc<Value>, Error> {
+            let seq = versions.iter().find(|(found, _)| *found == version).map(|(_, seq)| *seq);
+            let fact = seq.map(|seq| self.log().get(seq)).transpose()?.flatten();
+            fact.map(|fact| fact.data.value().clone()).ok_or_else(|| match (version, to) {
+                (0, None) => Error::Refused(format!("{name} has no earlier version to go back to")),
+                _ => Error::NotFound(format!("{name} has no version {version}; its versions go up to {latest}")),
+            })
+        };
+        let to = match (to, &installed) {
+            (Some(to), _) => to,
+            (None, None) => latest,
+            // A rollback goes back from where its text was first deployed, so it never undoes another.
+            (None, Some(now)) => {
+                let (mut first, mut copied) = (now.version, now.rollback_to);
+                while let Some(version) = copied {
+                    (first, copied) = (version, record(version)?["rollback_to"].as_u64().map(|from| from as u32));
+                }
+                first - 1
+            }
+        };
+        let yaml = record(to)?["yaml"].as_str().unwrap_or_default().to_owned();
         let base_version = Some(installed.map_or(0, |now| now.version));
         self.deploy(Deploy {
             base_version,
