@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from bench import deploy, for_each, steps, waiting
+from bench import deploy, for_each, steps, waiting, workflow
 from bench.host import ROOT, HostError
 from bench.scenario import Options, Row
 
@@ -14,6 +14,7 @@ SCENARIOS: dict[str, Callable[[Options], Iterable[Row]]] = {
     "deploy": deploy.measure,
     "waiting": waiting.measure,
     "for_each": for_each.measure,
+    "workflow": workflow.measure,
 }
 
 

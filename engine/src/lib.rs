@@ -44,6 +44,6 @@ pub use scheduler::{Outcome, Response, RunError};
 pub use secrets::{INGEST_KEYS, Masker, Secrets};
 pub use suggest::{explain, explain_at, from_value, suggestion};
 pub use verb::{
-    Answer, Attachments, Call, Contract, Declared, Effect, Environment, Findings, Page, PastTurn, Playbooks, Reply,
-    ToolCall, Turn, Verb, Verbs, Wait, Work, inline_schema,
+    Answer, Ask, Attachments, Call, Contract, Declared, Effect, Environment, Findings, Page, PastTurn, Playbooks,
+    Reply, ToolCall, Turn, Verb, Verbs, Wait, Work, inline_schema,
 };

@@ -3,6 +3,7 @@
 mod facts;
 mod output;
 mod playbooks;
+mod questions;
 mod requests;
 mod run;
 mod runs;

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
+use std::sync::mpsc::Sender;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use factline_engine::{FileRun, Outcome, Status, StepReport, report};
+use factline_engine::{FileRun, Outcome, Status, StepReport, Wait, report};
 use factline_store::{Log, Order, Query};
 use serde_json::json;
 use uuid::Uuid;
@@ -13,6 +14,7 @@ use uuid::Uuid;
 use super::facts::parse_pair;
 use super::output::{note, printable, readable};
 use super::playbooks::read_playbook;
+use super::questions::{self, Question};
 use super::requests::json_argument;
 use super::runs::{detail, elapsed};
 use super::serve::on_stop_signal;
@@ -35,13 +37,13 @@ pub struct Args {
 }
 
 pub async fn run(home: Home, args: Args, out: Output) -> Result<()> {
-    let vars = args.vars.into_iter().map(|(name, value)| (name, value.into())).collect();
     let (yaml, workspace) = (read_playbook(&args.file)?, std::env::current_dir()?);
+    let vars = args.vars.into_iter().chain(named_variables(&yaml)).map(|(name, value)| (name, value.into())).collect();
     let folder = workspace.join(args.file.parent().unwrap_or(&workspace));
-    let file = FileRun { yaml, workspace, folder, vars };
+    let file = FileRun { yaml, workspace, folder, vars, prompts: Default::default() };
     let input = json_argument("--input", &args.input)?;
     let work = async |session: &Session| {
-        if ["playbook.call", "playbook://"].iter().any(|call| file.yaml.contains(call)) {
+        if file.yaml.contains("playbook.call") || file.yaml.contains("playbook://") {
             session.perform(Operation::LoadFiles).await?;
         }
         let started = session
@@ -65,6 +67,12 @@ pub async fn run(home: Home, args: Args, out: Output) -> Result<()> {
     if outcome.status == Status::Completed { Ok(()) } else { Err(Reported.into()) }
 }
 
+/// The value of each `${env.NAME}` of the `nodes:` form.
+fn named_variables(yaml: &str) -> impl Iterator<Item = (String, String)> {
+    let names = yaml.split("${env.").skip(1).filter_map(|rest| rest.split(['}', ' ', '|']).next());
+    names.filter_map(|name| Some((format!("env.{name}"), std::env::var(name).ok()?)))
+}
+
 /// What models and tools look for. The run may be taken by a host, which was started elsewhere.
 fn environment() -> BTreeMap<String, String> {
     const NAMES: [&str; 5] = ["PATH", "PYTHONPATH", "VIRTUAL_ENV", "FACTLINE_PYTHON", "OLLAMA_HOST"];
@@ -77,16 +85,20 @@ fn environment() -> BTreeMap<String, String> {
 /// Waits for the run's end. Ctrl-C cancels it.
 async fn follow(session: &Session, log: &Log, run: Uuid, out: Output) -> Result<Outcome> {
     let seq = report(log, run)?.context("the run is not in the log")?.summary.seq;
-    let mut progress = Progress { run, query: Query { cause: Some(seq), ..Query::default() }, began: HashMap::new() };
+    let ((questions, mut answers), query) = (questions::start(), Query { cause: Some(seq), ..Query::default() });
+    let mut progress = Progress { run, query, began: HashMap::new(), questions, is_quiet: out.json };
     let (stop, mut is_cancelled) = (on_stop_signal()?, false);
     let mut ended = std::pin::pin!(session.perform(Operation::AwaitEnd { run }));
     loop {
         let outcome = tokio::time::timeout(POLL, &mut ended).await;
-        if !out.json {
-            progress.print(log)?;
-        }
+        progress.tell(log)?;
         if let Ok(outcome) = outcome {
             return Ok(serde_json::from_value(outcome?)?);
+        }
+        if let Ok(verdict) = answers.try_recv()
+            && let Err(error) = session.perform(Operation::Decide { run, verdict }).await
+        {
+            note(printable(&error.to_string()));
         }
         if stop.is_cancelled() && !std::mem::replace(&mut is_cancelled, true) {
             // It fails only if the run has just ended by itself.
@@ -99,30 +111,43 @@ struct Progress {
     run: Uuid,
     query: Query,
     began: HashMap<String, String>,
+    questions: Sender<Question>,
+    /// Tells only what is meant for a person.
+    is_quiet: bool,
 }
 
 impl Progress {
-    /// A line for each step fact since the last call.
-    fn print(&mut self, log: &Log) -> Result<()> {
+    /// Tells of each step fact since the last call.
+    fn tell(&mut self, log: &Log) -> Result<()> {
         for fact in log.scan(self.query.clone(), Order::OldestFirst) {
             let fact = fact?;
             self.query.after = fact.seq;
             let Some(step) = StepReport::of(&fact) else { continue };
-            let took = match step.ended_at.as_deref() {
-                Some(end) => self.began.remove(&step.path).map(|began| elapsed(&began, Some(end)) + " "),
-                None => {
-                    self.began.entry(step.path.clone()).or_insert_with(|| step.started_at.clone());
-                    None
-                }
-            };
-            let tool = fact.data.value()["tool"].as_str().map(|tool| format!(" {tool}")).unwrap_or_default();
-            let line =
-                format!("{:>9}  {}{tool}  {}{}", step.status, step.path, took.unwrap_or_default(), detail(&step));
-            note(printable(&line).trim_end());
-            if step.waiting_for.is_some_and(|wait| wait.get("approval").is_some()) {
+            if !self.is_quiet {
+                self.print(&step);
+            }
+            if step.verb.as_deref() == Some("human.output") {
+                let shown = &fact.data.value()["output"];
+                [&shown["title"], &shown["text"]]
+                    .into_iter()
+                    .filter(|text| text.is_string())
+                    .map(readable)
+                    .for_each(note);
+            }
+            if let Some(Ok(Wait::Approval { message, ask, .. })) = step.waiting_for.map(serde_json::from_value) {
                 note(format_args!("           decide with `factline approve {0}` or `factline reject {0}`", self.run));
+                let _ = self.questions.send(Question { path: step.path, message, ask });
             }
         }
         Ok(())
+    }
+
+    fn print(&mut self, step: &StepReport) {
+        let took = match step.ended_at.as_deref() {
+            Some(end) => self.began.remove(&step.path).map(|began| elapsed(&began, Some(end)) + " "),
+            None => self.began.insert(step.path.clone(), step.started_at.clone()).and(None),
+        };
+        let line = format!("{:>9}  {}  {}{}", step.status, step.path, took.unwrap_or_default(), detail(step));
+        note(printable(&line).trim_end());
     }
 }

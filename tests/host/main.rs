@@ -17,6 +17,7 @@ mod mcp;
 mod model_crashes;
 mod model_tools;
 mod models;
+mod nodes;
 mod pages;
 mod progress;
 mod reload;

@@ -1,7 +1,7 @@
 //! `flow.sleep`, `flow.wait`, `flow.approve` and `flow.fail`
 
 use factline_engine::{
-    Answer, Call, Contract, Effect, Failure, FailureKind, Findings, Period, Template, Verb, Wait, kinds,
+    Answer, Ask, Call, Contract, Effect, Failure, FailureKind, Findings, Period, Template, Verb, Wait, kinds,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -112,7 +112,7 @@ impl Verb for Approve {
     };
 
     async fn call(&self, input: ApproveInput, _: Call) -> Result<Answer<Approved>, Failure> {
-        Ok(Answer::Wait(Wait::Approval { message: input.message.0, approvers: input.approvers.0 }))
+        Ok(Answer::Wait(Wait::Approval { message: input.message.0, approvers: input.approvers.0, ask: Ask::Gate }))
     }
 }
 

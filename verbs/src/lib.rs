@@ -9,6 +9,7 @@ mod file;
 mod flow;
 mod history;
 mod http;
+mod human;
 mod llm;
 mod log;
 mod mail;
@@ -60,6 +61,9 @@ pub fn registry(resources: &Resources) -> Verbs {
     verbs.add(http::OwnReply);
     verbs.add(http::WebhookSend(resources.clone()));
     verbs.add(llm::Chat(resources.clone()));
+    verbs.add(human::AskForDecision);
+    verbs.add(human::AskForText);
+    verbs.add(human::Show);
     verbs.add(log::Write);
     verbs.add(mail::SendMail(resources.clone()));
     verbs.add(page::Publish);

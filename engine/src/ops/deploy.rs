@@ -230,10 +230,8 @@ fn review(shared: &crate::engine::Shared, namespace: Option<&str>, checked: &mut
     let has_secret = &|key: &str| shared.secrets.get(key).is_ok();
     Admission { policy: &shared.policy.read(), catalog: &shared.catalog.read(), has_secret, namespace }.review(checked);
     for variable in checked.draft.iter().flat_map(|draft| draft.secret_variables()) {
-        let cause = format!(
-            "`user.{variable}` reaches a key or a server, and once deployed `user` is the trigger's body, which is \
-             logged; write `${{secret.KEY}}` there"
-        );
+        let written = if variable.starts_with("env.") { variable.to_owned() } else { format!("user.{variable}") };
+        let cause = format!("`{written}` is a secret that only `factline run` can give; write `${{secret.KEY}}` there");
         checked.errors.push(Problem::new("steps", cause));
     }
 }

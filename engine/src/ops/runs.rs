@@ -1,6 +1,7 @@
 //! Starting runs by hand, and stepping into them.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use factline_store::Origin;
@@ -55,12 +56,16 @@ impl Engine {
         let playbook = checked.playbook.clone().ok_or_else(|| Error::Refused(errors()))?;
         let missing: Vec<_> = playbook.variables().into_iter().filter(|name| !file.vars.contains_key(*name)).collect();
         if !missing.is_empty() {
-            let flags: Vec<_> = missing.iter().map(|name| format!("--var {name}=...")).collect();
-            return Err(Error::Refused(format!(
-                "the playbook reads variables that are not given; add {}",
-                flags.join(" ")
-            )));
+            let remedy = |name: &&str| match name.strip_prefix("env.") {
+                Some(variable) => format!("the environment variable {variable}"),
+                None => format!("--var {name}=..."),
+            };
+            let remedies = missing.iter().map(remedy).collect::<Vec<_>>().join(" ");
+            return Err(Error::Refused(format!("the playbook reads variables that are not given; add {remedies}")));
         }
+        let limit = self.0.policy.read().limits.body_bytes;
+        let prompt = |path: &String| Ok((path.clone(), read_prompt(&file.folder.join(path), limit)?.into()));
+        file.prompts = playbook.prompt_files.iter().map(prompt).collect::<Result<_, Error>>()?;
         if !playbook.steps.iter().any(|step| step.verb.contract.reads_environment) {
             environment.clear();
         }
@@ -68,7 +73,11 @@ impl Engine {
         let private = Private { vars: vars.collect(), environment: Arc::new(environment) };
         private.hide_in(&self.0.secrets);
         let masker = self.0.secrets.masker();
-        file.vars.values_mut().chain([&mut input]).for_each(|value| masker.mask(value));
+        file.vars
+            .values_mut()
+            .chain(file.prompts.values_mut())
+            .chain([&mut input])
+            .for_each(|value| masker.mask(value));
         let private = Some(private).filter(|private| !private.is_empty());
         self.launch(Launch { private, ..Launch::of_file(playbook, file, input, origin) }).await
     }
@@ -110,4 +119,15 @@ impl Engine {
         verdict.comment.iter_mut().for_each(|comment| self.0.secrets.masker().mask_text(comment));
         self.ask(move |scheduler| scheduler.decide(run, verdict, by)).await
     }
+}
+
+fn read_prompt(path: &Path, limit: usize) -> Result<String, Error> {
+    let refused = |cause: String| Error::Refused(format!("system_prompt: {}: {cause}", path.display()));
+    let found =
+        path.metadata().map_err(|cause| refused(format!("{cause}; a `file://` path starts at the playbook")))?;
+    if !found.is_file() || found.len() > limit as u64 {
+        return Err(refused(format!("not a file of at most {limit} bytes")));
+    }
+    let text = std::fs::read_to_string(path).map_err(|cause| refused(cause.to_string()))?;
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }

@@ -133,6 +133,7 @@ impl Flow<'_> {
             }
             ("run", _) => fields(&["id", "playbook", "version", "started_at"]),
             ("user", _) => Ok(Ok(())),
+            ("prompts", _) if !self.playbook.prompt_files.is_empty() => Ok(Ok(())),
             ("item" | "index", _) if site.has_item => Ok(Ok(())),
             ("item" | "index", _) => Err("it exists only in a step with `for_each`".into()),
             ("last", Some(position)) if site.has_last => {

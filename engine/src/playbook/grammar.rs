@@ -203,7 +203,12 @@ pub fn playbook_schema(verbs: &Verbs) -> Value {
         schema["properties"][list]["items"] = json!({"$ref": "#/$defs/step"});
     }
     schema["$schema"] = "https://json-schema.org/draft/2020-12/schema".into();
-    schema["required"] = json!(["name", "steps"]);
+    for (key, of_nodes) in inline_schema::<super::nodes::WorkflowKeys>()["properties"].as_object().into_iter().flatten()
+    {
+        schema["properties"][key] = of_nodes.clone();
+    }
+    schema["required"] = json!(["name"]);
+    schema["oneOf"] = json!([{"required": ["steps"]}, {"required": ["nodes"]}]);
     schema["$defs"] = json!({"step": step, "expression": {"type": "string", "pattern": "\\$\\{"}});
     schema
 }

@@ -5,6 +5,7 @@ mod auth;
 mod flow;
 mod grammar;
 mod matching;
+mod nodes;
 mod parse;
 mod problems;
 mod schedule;
@@ -45,6 +46,9 @@ pub struct Playbook {
     pub(crate) steps: Vec<Step>,
     pub(crate) main_steps: usize,
     pub(crate) positions: HashMap<Arc<str>, usize>,
+    /// Was written with `nodes`.
+    is_lowered: bool,
+    pub(crate) prompt_files: Vec<String>,
     answers: bool,
 }
 
@@ -171,14 +175,15 @@ impl Playbook {
         self.required_reads("user").into_iter().filter_map(Reference::first_key).collect()
     }
 
-    /// The `--var` names that reach a credential or a server, and so are handled as secrets.
+    /// The `--var` names that reach a credential or a server or come from the environment, and so are handled as secrets.
     pub(crate) fn secret_variables(&self) -> BTreeSet<&str> {
         let credentials = self
             .steps
             .iter()
             .flat_map(|step| step.verb.contract.credentials.iter().filter_map(|argument| step.with.get(argument)));
         let reads = credentials.chain(self.servers.values()).flat_map(Template::references);
-        reads.filter(|read| read.root == "user").filter_map(Reference::first_key).collect()
+        let from_environment = self.variables().into_iter().filter(|name| name.starts_with("env."));
+        reads.filter(|read| read.root == "user").filter_map(Reference::first_key).chain(from_environment).collect()
     }
 
     /// The paths under `root` that a step fails without.

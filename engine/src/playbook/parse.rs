@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::grammar::{ConcurrencyKeys, PlaybookKeys};
 use super::problems::Problems;
-use super::{Concurrency, Playbook, Problem, arguments, flow, servers, step, trigger, yaml};
+use super::{Concurrency, Playbook, Problem, arguments, flow, nodes, servers, step, trigger, yaml};
 use crate::expr::TextRule;
 use crate::{Limits, Template, Verbs};
 
@@ -42,6 +42,9 @@ pub fn check(text: &str, verbs: &Verbs, limits: &Limits) -> Checked {
     });
     let Problems { mut errors, mut warnings } = problems;
     for list in [&mut errors, &mut warnings] {
+        if let Some(playbook) = draft.as_ref().filter(|draft| draft.is_lowered) {
+            list.iter_mut().for_each(|problem| nodes::reword(problem, playbook));
+        }
         for problem in list.iter_mut().take(PROBLEMS_WITH_LINES).filter(|_| draft.is_some()) {
             problem.line = yaml::line_of(text, &problem.place);
         }
@@ -62,7 +65,10 @@ pub(crate) fn compile(text: &str, verbs: &Verbs) -> Result<Playbook, String> {
 
 /// The playbook, and the verb that each step names.
 fn read(text: &str, verbs: &Verbs, limits: &Limits, problems: &mut Problems) -> Option<(Playbook, step::Named)> {
-    let written = yaml::read(text, limits).map_err(|problem| problems.errors.push(problem)).ok()?;
+    let mut written = yaml::read(text, limits).map_err(|problem| problems.errors.push(problem)).ok()?;
+    let workflow = written.as_object_mut().filter(|keys| keys.contains_key("nodes"));
+    let (is_lowered, prompt_files) =
+        (workflow.is_some(), workflow.map(|keys| nodes::lower(keys, problems)).unwrap_or_default());
     let keys: PlaybookKeys = problems.keys("playbook", "", &written);
     written.as_object()?;
     let absent = |key| written.get(key).is_none_or(serde_json::Value::is_null);
@@ -87,11 +93,12 @@ fn read(text: &str, verbs: &Verbs, limits: &Limits, problems: &mut Problems) -> 
     };
     let concurrency = keys.concurrency.map(|written| read_concurrency(&written, problems));
 
-    if absent("steps") || keys.steps.as_ref().is_some_and(Vec::is_empty) {
+    if !is_lowered && (absent("steps") || keys.steps.as_ref().is_some_and(Vec::is_empty)) {
         problems.error("steps", "missing; add at least one step, with an `id` and a `run`");
     }
     let main = keys.steps.unwrap_or_default();
-    let (steps, positions, named) = step::read_all(&main, &keys.on_failure.unwrap_or_default(), verbs, problems);
+    let (steps, positions, named) =
+        step::read_all(&main, &keys.on_failure.unwrap_or_default(), is_lowered, verbs, problems);
     // A step that hands the reply address to someone else expects the caller to wait, too.
     let replies =
         |step: &super::Step| step.verb.contract.replies || step.with.written().to_string().contains("/in/_reply/");
@@ -100,7 +107,20 @@ fn read(text: &str, verbs: &Verbs, limits: &Limits, problems: &mut Problems) -> 
     let servers = servers::read(&keys.mcp_servers.unwrap_or_default(), problems);
     servers::check_names(&servers, &steps, main_steps, problems);
     Some((
-        Playbook { name, description, tool, trigger, concurrency, servers, steps, main_steps, positions, answers },
+        Playbook {
+            name,
+            description,
+            tool,
+            trigger,
+            concurrency,
+            servers,
+            steps,
+            main_steps,
+            positions,
+            is_lowered,
+            prompt_files,
+            answers,
+        },
         named,
     ))
 }

@@ -25,6 +25,7 @@ pub(super) fn place(position: usize, main_steps: usize) -> String {
 pub(super) fn read_all(
     main: &[Value],
     on_failure: &[Value],
+    is_lowered: bool,
     verbs: &Verbs,
     problems: &mut Problems,
 ) -> (Vec<Step>, HashMap<Arc<str>, usize>, Named) {
@@ -37,8 +38,14 @@ pub(super) fn read_all(
         let at = place(position, main.len());
         let mut keys: StepKeys = problems.keys(&at, "", written);
         needs.push(keys.needs.take().map(Vec::from));
-        named.push(find_verb(written, keys.run.as_deref(), verbs, &at, problems));
-        let step = read(written, keys, named[position].as_ref(), verbs, &at, problems);
+        // A lowered step has its node's id, and may name a hidden verb.
+        if is_lowered && position < main.len() {
+            named.push(keys.run.as_deref().and_then(|name| verbs.get(name)).cloned());
+        } else {
+            named.push(find_verb(written, keys.run.as_deref(), verbs, &at, problems));
+            check_id(written, &at, problems);
+        }
+        let step = read(keys, named[position].as_ref(), verbs, &at, problems);
         if let Some(first) = positions.get(&step.id).filter(|_| !step.id.is_empty()) {
             problems.error(&at, format!("id: `{}` is taken by {}; rename one", step.id, place(*first, main.len())));
         } else if !step.id.is_empty() {
@@ -120,23 +127,19 @@ fn find_verb(
     verb.cloned()
 }
 
-fn read(
-    written: &Value,
-    keys: StepKeys,
-    verb: Option<&Arc<Declared>>,
-    verbs: &Verbs,
-    at: &str,
-    problems: &mut Problems,
-) -> Step {
-    let id = keys.id.unwrap_or_default();
-    let snake = id.starts_with(|c: char| c.is_ascii_lowercase())
-        && id.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_');
+fn check_id(written: &Value, at: &str, problems: &mut Problems) {
+    let is_snake_case = |id: &str| {
+        id.starts_with(|c: char| c.is_ascii_lowercase())
+            && id.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_')
+    };
     if written.is_object() && written["id"].is_null() {
         problems.error(at, "missing key `id`; name the step, as in `id: save_order`");
-    } else if written["id"].is_string() && (!snake || id.len() > 64) {
+    } else if let Some(id) = written["id"].as_str().filter(|id| !is_snake_case(id) || id.len() > 64) {
         problems.error(at, format!("id: {id:?} is not snake_case; use up to 64 lower-case letters, digits and `_`"));
     }
+}
 
+fn read(keys: StepKeys, verb: Option<&Arc<Declared>>, verbs: &Verbs, at: &str, problems: &mut Problems) -> Step {
     let verb = verb.cloned().unwrap_or_else(Declared::unknown);
     let mut errors = Vec::new();
     let with = read_arguments(&keys.with.unwrap_or(json!({})), &verb.contract, &mut errors);
@@ -163,7 +166,7 @@ fn read(
     let condition_per_item = reads.into_iter().any(|read| read.root == "item" || read.root == "index");
     let verb = verb.verb.stand_in(&with).and_then(|name| verbs.get(name).cloned()).unwrap_or(verb);
     Step {
-        id: id.into(),
+        id: keys.id.unwrap_or_default().into(),
         uses_secrets: !with.secrets().is_empty(),
         servers: verb.verb.servers(&with),
         timeout: keys.timeout.or(verb.contract.timeout),

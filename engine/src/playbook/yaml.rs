@@ -192,7 +192,7 @@ impl Visitor<'_> for NewKey<'_> {
     }
 }
 
-/// The line on which a place such as `steps[2]` begins.
+/// The line on which a place such as `steps[2]` or `nodes.plan` begins.
 ///
 /// The YAML library gives positions only with errors, so this walks to the place and fails there.
 pub(super) fn line_of(text: &str, place: &str) -> Option<usize> {
@@ -225,10 +225,11 @@ impl<'de> Visitor<'de> for Seeker<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
-        let wanted = self.key.ok_or_else(|| A::Error::custom("here"))?;
+        let path = self.key.ok_or_else(|| A::Error::custom("here"))?;
+        let (wanted, inner) = path.split_once('.').map_or((path, None), |(outer, inner)| (outer, Some(inner)));
         while let Some(key) = entries.next_key::<String>()? {
             match key == wanted {
-                true => entries.next_value_seed(Seeker { key: None, index: self.index })?,
+                true => entries.next_value_seed(Seeker { key: inner, index: self.index })?,
                 false => entries.next_value::<IgnoredAny>().map(drop)?,
             }
         }

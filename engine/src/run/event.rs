@@ -59,6 +59,9 @@ pub struct FileRun {
     pub folder: PathBuf,
     /// What `user` holds.
     pub vars: Map<String, Value>,
+    /// The text of each `file://` prompt, by its path. The engine fills this in.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub prompts: Map<String, Value>,
 }
 
 /// What a file's run is given that no fact may hold. It is stored encrypted, under the run's first fact.

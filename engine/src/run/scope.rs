@@ -38,6 +38,7 @@ impl Scope for RunScope<'_> {
                 Some(file) => Arc::new(file.vars.clone().into_iter().chain(run.private.vars.clone()).collect()),
                 None => Arc::new(run.trigger.data.value().get("body").unwrap_or(run.trigger.data.value()).clone()),
             },
+            "prompts" => Arc::new(run.header.file.as_ref()?.prompts.clone().into()),
             "error" => {
                 let cause = run.failure.as_ref()?;
                 Arc::new(json!({"step": cause.step, "kind": cause.kind, "message": cause.error}))

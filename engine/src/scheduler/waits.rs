@@ -11,7 +11,7 @@ use super::pass::{is_loop, lineage};
 use super::{Launch, Outcome, Scheduler};
 use crate::pattern::Pattern;
 use crate::run::{Attempt, Event, Parent, Run};
-use crate::{Answer, Error, Failure, FailureKind, Status, Verdict, Wait, kinds};
+use crate::{Answer, Ask, Error, Failure, FailureKind, Status, Verdict, Wait, kinds};
 
 fn pattern(wait: &Wait) -> Option<Pattern> {
     if let Wait::Event { events, filter } = wait { Some(Pattern::new(events.clone(), filter)) } else { None }
@@ -23,7 +23,7 @@ pub(super) fn patterns(run: &Run) -> Vec<Pattern> {
 
 impl Scheduler {
     pub(super) fn begin_wait(&mut self, active: &mut Active, attempt: Attempt, wait: &Wait) {
-        if let Wait::Approval { message, approvers } = wait {
+        if let Wait::Approval { message, approvers, .. } = wait {
             let mut data = about_call(&active.run, attempt);
             (data["message"], data["approvers"]) = (json!(message), json!(approvers));
             let draft = Draft::new(kinds::APPROVAL_REQUESTED, active.origin.clone(), &data);
@@ -162,10 +162,10 @@ impl Scheduler {
                 })
             };
             let pending = active.run.waits().find_map(|(attempt, wait)| match wait {
-                Wait::Approval { approvers, .. } if is_meant(&attempt) => Some((attempt, approvers)),
+                Wait::Approval { approvers, ask, .. } if is_meant(&attempt) => Some((attempt, approvers, *ask)),
                 _ => None,
             });
-            let (attempt, approvers) =
+            let (attempt, approvers, ask) =
                 pending.ok_or_else(|| Error::Refused(format!("run {id} is not waiting for such an approval")))?;
             let (actor, Verdict { approved, comment, .. }) = (by.actor.clone(), &verdict);
             if !approvers.is_empty() && !approvers.iter().any(|name| **name == *actor) {
@@ -174,15 +174,13 @@ impl Scheduler {
                     approvers.join(", ")
                 )));
             }
+            if ask == Ask::Text && *approved && comment.is_none() {
+                return Err(Error::Refused(format!("run {id} asks for text; give your answer with --comment")));
+            }
             let mut data = about_call(&active.run, attempt);
             (data["approved"], data["by"], data["comment"]) = (json!(approved), json!(actor), json!(comment));
             scheduler.append_from(active, Draft::new(kinds::APPROVAL_DECIDED, on_behalf(active, by), &data)?);
-            let answer = match (approved, comment) {
-                (true, _) => Ok(Answer::Done(json!({"by": actor, "comment": comment}))),
-                (false, None) => Err(FailureKind::Rejected.because(format!("rejected by {actor}"))),
-                (false, Some(comment)) => Err(FailureKind::Rejected.because(format!("rejected by {actor}: {comment}"))),
-            };
-            scheduler.conclude(active, attempt, None, answer);
+            scheduler.conclude(active, attempt, None, answer_of(ask, &verdict, &actor).map(Answer::Done));
             Ok(attempt.path.text(&playbook))
         };
         self.with_run(id, decide).unwrap_or_else(|| Err(self.not_live(id)))
@@ -193,6 +191,21 @@ impl Scheduler {
             Ok(Some(stored)) => Error::Refused(format!("run {id} has already ended: it is {}", stored.status.as_str())),
             Ok(None) => unknown_run(id),
             Err(error) => error,
+        }
+    }
+}
+
+fn answer_of(ask: Ask, Verdict { approved, comment, .. }: &Verdict, by: &str) -> Result<Value, Failure> {
+    match (ask, approved) {
+        (Ask::Gate, true) => Ok(json!({"by": by, "comment": comment})),
+        (Ask::Text, true) => Ok(json!({"text": comment, "by": by})),
+        (Ask::Decision, _) => {
+            let decision = if *approved { "approved" } else { "rejected" };
+            Ok(json!({"decision": decision, "feedback": comment.as_deref().unwrap_or_default(), "by": by}))
+        }
+        (_, false) => {
+            let reason = comment.as_ref().map(|comment| format!(": {comment}")).unwrap_or_default();
+            Err(FailureKind::Rejected.because(format!("rejected by {by}{reason}")))
         }
     }
 }

@@ -68,12 +68,24 @@ pub enum Wait {
     Sleep { until: Timestamp },
     /// The first match since the run began that this step has not had yet. The output is that fact.
     Event { events: Vec<String>, filter: Map<String, Value> },
-    /// The output is `{by, comment}`. With no `approvers`, anyone who may approve can.
-    Approval { message: String, approvers: Vec<String> },
+    /// With no `approvers`, anyone who may approve can.
+    Approval { message: String, approvers: Vec<String>, ask: Ask },
     /// Further calls. When they have ended the verb is called again, with [`super::Call::turns`].
     Tools(Arc<Turn>),
     /// Made by the engine, for [`Answer::Run`].
     Run { run: Uuid },
     /// Made by the engine, between the rounds of a `repeat`.
     Round { until: Timestamp },
+}
+
+/// What a person is asked for, which decides what their answer becomes.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Ask {
+    /// The output is `{by, comment}`, and a rejection fails the step.
+    Gate,
+    /// The output is `{decision, feedback, by}`, whichever way it goes.
+    Decision,
+    /// The output is `{text, by}`, from the comment. A rejection fails the step.
+    Text,
 }

@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub use answer::{Answer, Page, Reply, Wait};
+pub use answer::{Answer, Ask, Page, Reply, Wait};
 pub use call::{Attachments, Call, Environment, Playbooks};
 pub use registry::{Declared, Verbs, inline_schema};
 pub use turn::{PastTurn, ToolCall, Turn, Work};

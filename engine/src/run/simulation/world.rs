@@ -139,9 +139,11 @@ impl World {
         let event = match self.verb(attempt) {
             "compute" => return self.answer(attempt),
             "sleep" => self.run.waiting(attempt, Wait::Sleep { until: Period::seconds(3).after(self.now) }, self.now),
-            "approve" => {
-                self.run.waiting(attempt, Wait::Approval { message: String::new(), approvers: Vec::new() }, self.now)
-            }
+            "approve" => self.run.waiting(
+                attempt,
+                Wait::Approval { message: String::new(), approvers: Vec::new(), ask: crate::Ask::Gate },
+                self.now,
+            ),
             verb => Change::Started { repeatable: verb != "unrepeatable" }.of(attempt),
         };
         self.pending.extend((self.verb(attempt) != "sleep").then_some(attempt));

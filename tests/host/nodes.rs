@@ -1,0 +1,143 @@
+//! The `nodes:` form, without models.
+
+use std::io::Write;
+use std::process::Stdio;
+
+use serde_json::json;
+
+use crate::support::*;
+
+const DIAMOND: &str = r#"
+name: Diamond Flow
+version: 1
+defaults: {deadline_ms: 30000, retry_policy: {max_retries: 2, backoff: fixed}}
+nodes:
+  merge:
+    agent: local://echo
+    depends_on: [left-side, B]
+    inputs: {both: "${left-side.result} / ${node.B.kind}", literal: "${HOME}"}
+    outputs: [final]
+  first: {agent: "local://echo", inputs: {topic: "${user.topic}"}, outputs: [data]}
+  left-side:
+    agent: local://echo
+    depends_on: [first]
+    when: "${first.data} == rivers"
+    inputs: {text: "about ${first.data}"}
+    outputs: [result]
+  B:
+    agent: local://echo
+    depends_on: [first]
+    when: "${first.data} != 'rivers'"
+    inputs: {kind: other, size: 2}
+    outputs: [kind]
+"#;
+
+const REVIEW: &str = r#"
+name: review
+nodes:
+  ask: {agent: "human://input", system_prompt: "Which city?", outputs: [city]}
+  check: {agent: "human://approve", depends_on: [ask], outputs: [decision, feedback]}
+  go: {agent: "local://echo", inputs: {to: "${ask.city}"}, when: "${check.decision} == approved", outputs: [trip]}
+  stay:
+    agent: human://output
+    system_prompt: Not going
+    inputs: {why: "${check.feedback}"}
+    when: "${check.decision} == rejected"
+    outputs: [notice]
+"#;
+
+#[test]
+fn nodes_run_in_the_order_of_their_dependencies_and_conditions() {
+    let home = Home::new();
+    let merged = |both| json!({"both": both, "literal": "${HOME}"});
+    assert_eq!(
+        home.outputs(DIAMOND, &["--var", "topic=rivers"]),
+        json!({"first": {"topic": "rivers"}, "left-side": {"text": "about rivers"}, "merge": merged("about rivers / ")})
+    );
+    assert_eq!(home.outputs(DIAMOND, &["--var", "topic=${user.x}"])["merge"], merged(" / other"));
+    home.on_yaml("run", DIAMOND, &[]).expect(1).mentions(&["--var topic="]);
+}
+
+#[test]
+fn a_deployed_workflow_reads_its_variables_from_the_call() {
+    let home = Home::new();
+    home.on_yaml("deploy", format!("{DIAMOND}tool: {{description: Merges.}}\n"), &[]).expect(0);
+    home.cli(&["call", "diamond-flow", r#"{"topic": "rivers"}"#]).expect(0).mentions(&["about rivers"]);
+}
+
+#[test]
+fn every_fault_is_named_with_its_node_before_anything_runs() {
+    let yaml = "
+name: broken
+version: 2
+nodes:
+  a: {agent: 'local://echo', depends_on: [b], outputs: [out]}
+  b: {agent: 'local://echo', depends_on: [a], outputs: [out]}
+  c: {agent: 'a2a://localhost:9000', depends_on: [aa], outputs: [out]}
+  d: {agent: 'local://echo', inputs: {x: '${c.uot}', y: '${nobody.out}'}, when: 'c is fine', output: [out]}
+  e: {agent: 'llm://gpt-4o', tools: ['mcp://absent']}
+";
+    let home = Home::new();
+    home.on_yaml("run", yaml, &[]).expect(1).mentions(&[
+        "version: only version 1",
+        "nodes.a: depends_on: these nodes wait for each other in a cycle: a, b",
+        "nodes.c: agent: `a2a://` agents are not supported",
+        "nodes.c: depends_on: there is no node `aa`",
+        "node `c` has no output `uot`",
+        "there is no node `nobody`",
+        "nodes.d: when: write",
+        "`outputs`",
+        "(line 8)",
+        "nodes.e: unknown MCP server `absent`",
+    ]);
+    assert!(home.facts("Fact.Run.*").is_empty());
+}
+
+#[test]
+fn a_person_answers_on_standard_input() {
+    let home = Home::new();
+    let run = |typed: &str| {
+        let mut command = home.command(&["run", home.file("review.yaml", REVIEW), "--json"]);
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        child.stdin.take().unwrap().write_all(typed.as_bytes()).unwrap();
+        let output = child.wait_with_output().unwrap();
+        (parse(&String::from_utf8_lossy(&output.stdout)), String::from_utf8(output.stderr).unwrap())
+    };
+    let (approved, shown) = run("Lisbon\nmaybe\ny\n");
+    assert_eq!(approved["outputs"]["go"], json!({"to": "Lisbon"}));
+    assert_mentions(&shown, &["Which city?", "ask: Lisbon"]);
+
+    let (rejected, shown) = run("Oslo\nr too cold\n");
+    assert_eq!((&rejected["status"], &rejected["outputs"]["go"]), (&json!("completed"), &json!(null)));
+    assert_mentions(&shown, &["Not going\ntoo cold"]);
+}
+
+#[test]
+fn on_a_host_a_person_is_waited_for_across_a_restart() {
+    let home = Home::new().playbook(&format!("{REVIEW}trigger: {{event: Fact.App.Plan}}\n"));
+    let host = home.serve();
+    home.cli(&["emit", "Fact.App.Plan"]).expect(0);
+    let run = home.await_run("waiting");
+    drop(host);
+
+    let _host = home.serve();
+    home.cli(&["approve", &run]).expect(1).mentions(&["--comment"]);
+    home.cli(&["approve", &run, "--comment", "Porto"]).expect(0);
+    home.await_facts("Fact.Approval.Requested", 2);
+    home.cli(&["approve", &run]).expect(0);
+    home.await_run("completed");
+    assert_eq!(home.rows(&["runs", &run])[0]["outputs"]["go"], json!({"to": "Porto"}));
+}
+
+#[test]
+fn a_missing_prompt_file_or_environment_variable_is_named() {
+    let home = Home::new();
+    let workflow = |node: &str| format!("name: w\nnodes:\n  a: {{agent: 'local://echo', {node}}}\n");
+    home.on_yaml("run", workflow("system_prompt: 'file://absent.md'"), &[]).expect(1).mentions(&["absent.md"]);
+
+    let reads_token = workflow("inputs: {token: '${env.SHOP_TOKEN}'}");
+    home.on_yaml("run", &reads_token, &[]).expect(1).mentions(&["environment variable SHOP_TOKEN"]);
+    Outcome::of(home.command(&["run", "playbook.yaml"]).env("SHOP_TOKEN", "tok-5f2c91aa07")).expect(0);
+    home.assert_no_trace_of("tok-5f2c91aa07");
+    home.on_yaml("deploy", &reads_token, &[]).expect(1).mentions(&["${secret.KEY}"]);
+}
