@@ -87,7 +87,9 @@ impl Run {
     }
 
     fn resume(&mut self, time: Timestamp) {
-        (self.status, self.failure) = (Status::Running, None);
+        // A crash used up no attempts and no rounds, so it earns no new ones.
+        let starts_afresh = self.failure.take().is_none_or(|cause| cause.kind != FailureKind::Interrupted);
+        self.status = Status::Running;
         let (main, handlers) = self.steps.split_at_mut(self.playbook.main_steps);
         handlers.fill_with(Progress::default);
         for progress in main {
@@ -97,7 +99,10 @@ impl Run {
                 progress.stage = if untouched { Stage::Pending } else { Stage::Active };
             }
             for lane in progress.lanes.values_mut() {
-                (lane.failures, lane.since) = (0, (time, lane.rounds.len() as u32));
+                lane.since.0 = time;
+                if starts_afresh {
+                    (lane.failures, lane.since.1) = (0, lane.rounds.len() as u32);
+                }
                 if lane.phase == Phase::Failed {
                     lane.phase = Phase::Due(time);
                 }
