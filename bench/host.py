@@ -36,7 +36,7 @@ class Host:
         self, binary: Path, home: Path, settings: str = "", playbooks: Iterable[Path] = ()
     ) -> None:
         self.home = home
-        self._command = [str(binary), "--home", str(home), "--json"]
+        self.command = [str(binary), "--home", str(home), "--json"]
         self.cli("init")
         (home / "application.toml").write_text(settings + FREE_PORTS)
         for playbook in playbooks:
@@ -45,7 +45,7 @@ class Host:
     def cli(self, *arguments: str, stdin: str = "") -> str:
         """Run a command on this home, and return what it printed."""
         done = subprocess.run(
-            [*self._command, *arguments],
+            [*self.command, *arguments],
             input=stdin,
             capture_output=True,
             text=True,
@@ -74,7 +74,7 @@ class Host:
     @contextmanager
     def serving(self) -> Iterator["Host"]:
         """Run the host for the length of the block, and insist on a clean stop."""
-        command = [*self._command, "serve"]
+        command = [*self.command, "serve"]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
             try:
                 addresses = _await_addresses(process)

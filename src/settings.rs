@@ -24,6 +24,7 @@ pub struct Settings {
     pub databases: BTreeMap<String, DatabaseSettings>,
     pub ssh: BTreeMap<String, SshSettings>,
     pub mail: Option<MailSettings>,
+    pub python: factline_verbs::PythonSettings,
     pub limits: Limits,
     pub prices: BTreeMap<String, Price>,
     pub tools: ToolSettings,
@@ -241,6 +242,7 @@ impl Settings {
             mail: self.mail.clone(),
             prices: self.prices.clone(),
             tools: self.tools.clone(),
+            python: self.python.clone(),
         }
     }
 }

@@ -69,6 +69,7 @@ impl Host {
     /// Lets the steps under way finish, for at most `grace`, and puts everything on disk.
     pub async fn close(&self, grace: Duration) {
         self.engine.stop(grace).await;
+        self.resources.close().await;
         if let Err(error) = self.audit.catch_up() {
             tracing::error!("audit.jsonl cannot be written: {error}; it catches up at the next start");
         }

@@ -8,6 +8,8 @@ import pytest
 
 from bench.host import PATIENCE_S, ROOT, Host
 
+from workbench import Workbench
+
 
 class ObservedHost(Host):
     def facts(self, glob="Fact.*"):
@@ -32,6 +34,11 @@ def new_host(tmp_path_factory):
         return ObservedHost(binary, tmp_path_factory.mktemp("host") / "home", settings, playbooks)
 
     return make
+
+
+@pytest.fixture
+def bench(new_host, tmp_path):
+    return Workbench(new_host("", []), tmp_path)
 
 
 @pytest.fixture

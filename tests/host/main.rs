@@ -14,6 +14,7 @@ mod gateway;
 mod lifecycle;
 mod limits;
 mod mcp;
+mod mcp_servers;
 mod model_crashes;
 mod model_tools;
 mod models;

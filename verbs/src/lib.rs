@@ -13,13 +13,17 @@ mod human;
 mod llm;
 mod log;
 mod mail;
+mod mcp;
 mod page;
+mod per_run;
 mod playbook;
 mod process;
+mod python;
 mod resources;
 mod shell;
 mod ssh;
 mod tls;
+mod user_program;
 // Compiled into the crate, because the verbs' types are private.
 #[cfg(test)]
 #[path = "../tests/calls/mod.rs"]
@@ -31,6 +35,7 @@ pub use builtin::ToolSettings;
 pub use database::DatabaseSettings;
 pub use llm::Price;
 pub use mail::MailSettings;
+pub use python::PythonSettings;
 pub use resources::{Resources, Settings};
 pub use ssh::SshSettings;
 
@@ -66,8 +71,11 @@ pub fn registry(resources: &Resources) -> Verbs {
     verbs.add(human::Show);
     verbs.add(log::Write);
     verbs.add(mail::SendMail(resources.clone()));
+    verbs.add(mcp::CallForText(resources.clone()));
+    verbs.add(mcp::CallTool(resources.clone()));
     verbs.add(page::Publish);
     verbs.add(playbook::CallPlaybook);
+    verbs.add(python::CallFunction(resources.clone()));
     verbs.add(shell::Run);
     verbs.add(ssh::Run(resources.clone()));
     verbs

@@ -8,13 +8,15 @@ use parking_lot::RwLock;
 
 use crate::database::{DatabaseSettings, Databases};
 use crate::http::Clients;
-use crate::{MailSettings, Price, SshSettings, ToolSettings};
+use crate::mcp::Connector;
+use crate::{MailSettings, Price, PythonSettings, SshSettings, ToolSettings};
 
 /// The part of `application.toml` that verbs read.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Settings {
     pub databases: BTreeMap<String, DatabaseSettings>,
     pub ssh: BTreeMap<String, SshSettings>,
+    pub python: PythonSettings,
     pub mail: Option<MailSettings>,
     pub prices: BTreeMap<String, Price>,
     pub tools: ToolSettings,
@@ -28,6 +30,7 @@ struct Shared {
     home: PathBuf,
     settings: RwLock<Arc<Settings>>,
     http: Clients,
+    mcp: Connector,
     databases: RwLock<Arc<Databases>>,
 }
 
@@ -35,7 +38,13 @@ impl Resources {
     pub fn new(home: &Path, settings: Settings) -> Self {
         let databases = RwLock::new(Arc::new(Databases::new(home, settings.databases.clone())));
         let settings = RwLock::new(Arc::new(settings));
-        Self(Arc::new(Shared { home: home.to_owned(), settings, http: Clients::default(), databases }))
+        Self(Arc::new(Shared {
+            home: home.to_owned(),
+            settings,
+            http: Clients::default(),
+            mcp: Connector::default(),
+            databases,
+        }))
     }
 
     /// Calls that are under way end on the settings that they began with.
@@ -53,6 +62,15 @@ impl Resources {
 
     pub(crate) fn settings(&self) -> Arc<Settings> {
         self.0.settings.read().clone()
+    }
+
+    /// Ends the outside servers that runs have started.
+    pub async fn close(&self) {
+        self.0.mcp.close().await;
+    }
+
+    pub(crate) fn mcp(&self) -> &Connector {
+        &self.0.mcp
     }
 
     pub(crate) fn http(&self) -> &Clients {

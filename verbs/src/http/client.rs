@@ -20,9 +20,15 @@ pub struct Clients {
     remote: OnceCell<Client>,
     /// Uses no proxy, which would look names up for itself.
     public: OnceCell<Client>,
+    redirects: Option<fn() -> redirect::Policy>,
 }
 
 impl Clients {
+    /// For a library that sends its own requests, and so leaves redirects to the client.
+    pub fn following(redirects: fn() -> redirect::Policy) -> Self {
+        Self { redirects: Some(redirects), ..Self::default() }
+    }
+
     pub async fn send(&self, request: &mut Request) -> Result<Response, Failure> {
         self.send_within(request, None).await
     }
@@ -57,11 +63,12 @@ impl Clients {
         Err(FailureKind::Http.because(format!("{} redirected more than {MAX_REDIRECTS} times", label(request))))
     }
 
-    /// It follows no redirects.
+    /// It follows no redirects, unless these are [`Clients::following`].
     pub async fn client(&self, url: &Url) -> Result<&Client, Failure> {
+        let redirects = self.redirects.unwrap_or(redirect::Policy::none);
         match is_loopback(url) {
-            true => start(&self.loopback, ClientBuilder::no_proxy).await,
-            false => start(&self.remote, |builder| builder).await,
+            true => start(&self.loopback, move |builder| builder.redirect(redirects()).no_proxy()).await,
+            false => start(&self.remote, move |builder| builder.redirect(redirects())).await,
         }
     }
 
@@ -79,7 +86,10 @@ impl Clients {
     }
 }
 
-async fn start(client: &OnceCell<Client>, adjust: fn(ClientBuilder) -> ClientBuilder) -> Result<&Client, Failure> {
+async fn start(
+    client: &OnceCell<Client>,
+    adjust: impl FnOnce(ClientBuilder) -> ClientBuilder + Send + 'static,
+) -> Result<&Client, Failure> {
     let build = move || {
         let builder = Client::builder().user_agent(concat!("factline/", env!("CARGO_PKG_VERSION")));
         adjust(builder.redirect(redirect::Policy::none())).build()

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use crate::playbook::CallPlaybook;
-use crate::{Resources, builtin};
+use crate::{Resources, builtin, mcp, python};
 
 const FORMS: &str = "write `builtin://name`, `playbook://name`, `python://module.function`, `mcp://server`, or a map \
                      with `name`, `description` and `parameters`";
@@ -42,7 +42,7 @@ impl Source {
         match written.as_str().and_then(|uri| uri.split_once("://")).filter(|(_, name)| !name.is_empty()) {
             Some(("builtin", name)) => builtin::find(name).map(Self::Builtin),
             Some(("playbook", name)) => Ok(Self::Playbook(name.into())),
-            Some(("python", function)) if function.contains('.') => Ok(Self::Python(function.into())),
+            Some(("python", function)) => python::check_reference(function).map(|()| Self::Python(function.into())),
             Some(("mcp", server)) => Ok(Self::Mcp(server.into())),
             _ => Err(format!("unknown tool `{}`; {FORMS}", scalar_text(written))),
         }
@@ -54,7 +54,7 @@ impl Source {
     }
 
     /// Asked before each request. What is costly to list belongs in [`Call::attachments`].
-    pub async fn offers(self, _resources: &Resources, call: &Call) -> Result<Vec<Offer>, Failure> {
+    pub async fn offers(self, resources: &Resources, call: &Call) -> Result<Vec<Offer>, Failure> {
         match self {
             Self::Builtin(tool) => Ok(vec![Offer {
                 name: tool.name().into(),
@@ -64,8 +64,15 @@ impl Source {
             }]),
             Self::Inline(inline) => Ok(vec![inline.offer()]),
             Self::Playbook(name) => Ok(vec![playbook(&name, call)?]),
-            Self::Python(name) | Self::Mcp(name) => {
-                Err(FailureKind::Arguments.because(format!("with.tools: this build cannot load the tools of `{name}`")))
+            Self::Python(function) => {
+                let python::Description { name, description, schema } =
+                    python::describe(resources, &function, call).await?;
+                let with = move |arguments: Value| json!({"function": function, "arguments": arguments});
+                let work = Box::new(move |arguments| run(python::CallFunction::CONTRACT.name, with(arguments)));
+                Ok(vec![Offer { name, description, schema, work }])
+            }
+            Self::Mcp(server) => {
+                Ok(mcp::list(resources, &server, call).await?.into_iter().map(|tool| served(&server, tool)).collect())
             }
         }
     }
@@ -93,6 +100,18 @@ fn playbook(name: &str, call: &Call) -> Result<Offer, Failure> {
         schema: tool.and_then(|tool| tool.input_schema.clone()).unwrap_or_default().into(),
         work: Box::new(move |input| run(CallPlaybook::CONTRACT.name, json!({"name": full_name, "input": input}))),
     })
+}
+
+fn served(server: &str, tool: rmcp::model::Tool) -> Offer {
+    let (server, own_name) = (server.to_owned(), tool.name.into_owned());
+    Offer {
+        name: format!("{server}__{own_name}"),
+        description: tool.description.map(String::from).or(tool.title).unwrap_or_default(),
+        schema: Value::Object((*tool.input_schema).clone()),
+        work: Box::new(move |arguments| {
+            run(mcp::CallForText::CONTRACT.name, json!({"server": server, "tool": own_name, "arguments": arguments}))
+        }),
+    }
 }
 
 #[derive(Deserialize)]

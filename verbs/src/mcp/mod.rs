@@ -1,0 +1,114 @@
+//! `mcp.call`: the tools of outside MCP servers.
+
+mod connection;
+mod errors;
+mod for_models;
+mod lease;
+mod program;
+mod sse;
+
+use std::sync::Arc;
+
+use factline_engine::{Answer, Call, Contract, Effect, Failure, FailureKind, Period, Template, Verb};
+use rmcp::model::CallToolResult;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+use tokio::time::{Instant, timeout_at};
+
+use connection::Connection;
+pub use connection::Connector;
+pub use for_models::{CallForText, list};
+
+use crate::arguments::constant;
+use crate::{Resources, per_run};
+
+const CONNECT_LIMIT: Period = Period::seconds(30);
+
+pub struct CallTool(pub Resources);
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Input {
+    /// One of the playbook's `mcp_servers`.
+    server: String,
+    /// The tool, by the server's own name for it.
+    tool: String,
+    /// The tool's arguments, by name.
+    arguments: Option<Map<String, Value>>,
+}
+
+impl Verb for CallTool {
+    type Input = Input;
+    type Output = Value;
+    const CONTRACT: Contract = Contract {
+        code: &[("server", "arguments")],
+        reads_environment: true,
+        timeout: Some(Period::seconds(60)),
+        ..Contract::new(
+            "mcp.call",
+            Effect::Unrepeatable,
+            "Calls a tool of a server that the playbook declares under `mcp_servers`. The output is the result's \
+             structured content, or else its text. An error result fails the step.",
+            "server: files\ntool: read_text_file\narguments:\n  path: ${trigger.body.path}",
+        )
+    };
+
+    async fn call(&self, input: Input, call: Call) -> Result<Answer, Failure> {
+        let mut result = call_tool(&self.0, input, &call).await?;
+        let structured = result.structured_content.take().filter(|content| !content.is_null());
+        Ok(Answer::Done(structured.unwrap_or_else(|| text(&result).into())))
+    }
+
+    fn servers(&self, with: &Template) -> Vec<String> {
+        constant(with, "server").into_iter().collect()
+    }
+}
+
+async fn call_tool(resources: &Resources, input: Input, call: &Call) -> Result<CallToolResult, Failure> {
+    let Input { server, tool, arguments } = input;
+    let connection = connect(resources, &server, call).await.map_err(about(&server))?;
+    let result = connection.call(&tool, arguments.unwrap_or_default()).await.and_then(|result| match result.is_error {
+        Some(true) => Err(FailureKind::Failed.because(text(&result))),
+        _ => Ok(result),
+    });
+    result.map_err(|failure| failure.kind.because(format!("MCP server `{server}`, tool `{tool}`: {failure}")))
+}
+
+/// A run's connection to one server. Calls that come at once wait for the first to connect.
+type Slot = tokio::sync::Mutex<Option<Arc<Connection>>>;
+
+async fn connect(resources: &Resources, name: &str, call: &Call) -> Result<Arc<Connection>, Failure> {
+    let undeclared = || FailureKind::Arguments.because("it is not declared under `mcp_servers`");
+    let (server, deadline) = (call.servers.get(name).ok_or_else(undeclared)?, Instant::now() + CONNECT_LIMIT.0);
+    let slot = per_run::named::<Slot>(name, call);
+    let mut slot = timeout_at(deadline, slot.lock()).await.map_err(|_| too_slow())?;
+    let connection = match slot.take().filter(|connection| connection.is_open()) {
+        Some(open) => open,
+        None => Arc::new(resources.mcp().open(server, call, deadline).await?),
+    };
+    Ok(slot.insert(connection).clone())
+}
+
+fn too_slow() -> Failure {
+    FailureKind::Timeout.because(format!("it did not answer within {CONNECT_LIMIT}"))
+}
+
+fn about(server: &str) -> impl Fn(Failure) -> Failure {
+    move |failure| failure.kind.because(format!("MCP server `{server}`: {failure}"))
+}
+
+/// A line for each block. One that has no text, such as an image, is only named.
+fn text(result: &CallToolResult) -> String {
+    if let ([], Some(structured)) = (result.content.as_slice(), &result.structured_content) {
+        return structured.to_string();
+    }
+    let line = |block: Value| {
+        let first = |pointers: &[&str]| pointers.iter().find_map(|pointer| block.pointer(pointer)?.as_str());
+        first(&["/text", "/resource/text"]).map(str::to_owned).unwrap_or_else(|| {
+            let (kind, detail) = (first(&["/type"]), first(&["/uri", "/resource/uri", "/mimeType"]));
+            format!("[{}: {}]", kind.unwrap_or_default(), detail.unwrap_or_default())
+        })
+    };
+    result.content.iter().map(|block| line(json!(block))).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,89 @@
+//! A server that is a child process, spoken to on its standard input and output.
+
+use std::process::ExitStatus;
+use std::sync::Arc;
+
+use factline_engine::{Call, Failure, FailureKind, Server};
+use parking_lot::Mutex;
+use rmcp::RoleClient;
+use rmcp::transport::async_rw::AsyncRwTransport;
+use serde_json::Value;
+use tokio::io::AsyncReadExt;
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
+use tokio::sync::watch;
+
+use super::lease::{GRACE, Lease, Leases};
+use crate::arguments::Text;
+use crate::process::{self, Pipes};
+use crate::user_program::{self, QUOTED_BYTES};
+
+/// Once this is dropped the program has [`GRACE`] to end, and is then killed with all that it started.
+pub struct Program {
+    status: watch::Receiver<Option<ExitStatus>>,
+    stderr: Arc<Mutex<Vec<u8>>>,
+    _lease: Lease,
+}
+
+type Transport = AsyncRwTransport<RoleClient, ChildStdout, ChildStdin>;
+
+impl Program {
+    pub fn start(program: &str, server: &Server, call: &Call, leases: &Leases) -> Result<(Self, Transport), Failure> {
+        let mut command = user_program::command(program, call);
+        for argument in &server.args {
+            command.arg(text("args", argument)?);
+        }
+        for (name, value) in server.env.iter().filter(|(_, value)| !value.is_null()) {
+            command.env(name, text(&format!("env.{name}"), value)?);
+        }
+        let (group, Pipes { stdin, stdout, stderr }) =
+            process::spawn(command).map_err(|error| process::not_started(program, error))?;
+
+        let ((_lease, mut notice), (report, status)) = (leases.grant(), watch::channel(None));
+        let started = Self { status, stderr: Arc::default(), _lease };
+        let kept = started.stderr.clone();
+        tokio::spawn(async move {
+            let overdue = async {
+                notice.given().await;
+                tokio::time::sleep(GRACE).await;
+            };
+            tokio::select! {
+                (status, ()) = async { tokio::join!(group.wait(), keep_end(stderr, &kept)) } => {
+                    report.send_replace(status.ok());
+                }
+                () = overdue => {}
+            }
+        });
+        Ok((started, Transport::new_client(stdout, stdin).with_max_line_length(call.limits.output_bytes)))
+    }
+
+    /// For a broken connection: how the program ended, if it does so soon, and what it printed last.
+    pub async fn explain(&self, mut failure: Failure) -> Failure {
+        let mut status = self.status.clone();
+        let _ = tokio::time::timeout(GRACE, status.changed()).await;
+        if let Some(status) = *status.borrow() {
+            failure = FailureKind::Exit.because(format!("the program ended before it answered ({status})"));
+        }
+        self.quote(failure)
+    }
+
+    pub fn quote(&self, mut failure: Failure) -> Failure {
+        failure.message += &user_program::last_words(&self.stderr.lock());
+        failure
+    }
+}
+
+fn text(place: &str, value: &Value) -> Result<String, Failure> {
+    let text = Text::try_from(value.clone()).map(|Text(text)| text);
+    text.map_err(|cause| FailureKind::Arguments.because(format!("{place}: {cause}")))
+}
+
+async fn keep_end(mut stderr: ChildStderr, kept: &Mutex<Vec<u8>>) {
+    let mut chunk = vec![0; 8192];
+    while let Ok(length @ 1..) = stderr.read(&mut chunk).await {
+        let mut kept = kept.lock();
+        kept.extend(&chunk[..length]);
+        // More than is quoted, which tells the quoting that the start is cut off.
+        let excess = kept.len().saturating_sub(QUOTED_BYTES + 1);
+        kept.drain(..excess);
+    }
+}

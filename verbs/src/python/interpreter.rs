@@ -1,0 +1,85 @@
+//! Asking the user's interpreter to run `runner.py`.
+
+use std::path::{Path, PathBuf};
+
+use factline_engine::{Call, Failure, FailureKind};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use crate::process::{self, Feed};
+use crate::{Resources, user_program};
+
+const RUNNER: &str = include_str!("runner.py");
+/// Reads the runner from the first line of input. The working folder leaves the path first, so that a
+/// `json.py` there is not taken for the standard one.
+const BOOTSTRAP: &str = "import sys; sys.path = [entry for entry in sys.path if entry]; import json; \
+    exec(compile(json.loads(sys.stdin.buffer.readline()), '<factline>', 'exec'))";
+
+/// `[python]`
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct PythonSettings {
+    /// A name on `PATH`, or a path, which may start from the home.
+    interpreter: Option<String>,
+    /// More variables of the host's environment that functions may read.
+    pass_env: Vec<String>,
+}
+
+impl PythonSettings {
+    fn interpreter(&self, home: &Path, call: &Call) -> PathBuf {
+        let set = |name: &String| if name.contains('/') { home.join(name) } else { name.into() };
+        let active = || Some(Path::new(&call.environment.get("VIRTUAL_ENV")?).join("bin/python"));
+        let chosen = call.environment.get("FACTLINE_PYTHON").map(PathBuf::from);
+        chosen.or(self.interpreter.as_ref().map(set)).or_else(active).unwrap_or_else(|| "python3".into())
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Reply {
+    Done(Value),
+    Refused(String),
+    Raised(String),
+}
+
+/// Calls the function, or without `arguments` describes it.
+pub async fn ask(
+    resources: &Resources,
+    function: &str,
+    arguments: Option<Map<String, Value>>,
+    call: &Call,
+) -> Result<Value, Failure> {
+    let absolute = |path| std::path::absolute(path).map_err(|error| FailureKind::File.because(error));
+    let settings = &resources.settings().python;
+    let mut command = user_program::command(settings.interpreter(&absolute(resources.home())?, call), call);
+    user_program::inherit(&mut command, settings.pass_env.iter().map(String::as_str), call);
+    command.args(["-X", "utf8", "-u", "-c", BOOTSTRAP]);
+
+    let folder = absolute(&call.folder)?;
+    let request = json!({"function": function, "folder": folder.to_string_lossy(), "arguments": arguments});
+    let input = format!("{}\n{request}", json!(RUNNER));
+    let failed = |kind: FailureKind, cause: &str| kind.because(format!("{function}: {cause}"));
+    let ended = process::run(command, Feed::Whole(input.as_bytes()), call.limits.output_bytes).await;
+    let ended = ended.map_err(|Failure { kind, message, .. }| match kind {
+        FailureKind::Exit => failed(kind, &format!("{message} in FACTLINE_PYTHON or `[python] interpreter`")),
+        FailureKind::Limit => {
+            let limit = call.limits.output_bytes;
+            failed(kind, &format!("it printed or returned more than {limit} bytes (`limits.output_bytes`)"))
+        }
+        _ => failed(kind, &message),
+    })?;
+
+    let last_line = ended.stdout.rsplit(|&byte| byte == b'\n').next().unwrap_or_default();
+    match serde_json::from_slice(last_line) {
+        Ok(Reply::Done(result)) => Ok(result),
+        Ok(Reply::Refused(cause)) => Err(failed(FailureKind::Arguments, &cause)),
+        Ok(Reply::Raised(cause)) => Err(failed(FailureKind::Failed, &cause)),
+        Err(error) if last_line.starts_with(b"{") => {
+            Err(failed(FailureKind::Failed, &format!("its result cannot be read: {error}")))
+        }
+        Err(_) => {
+            let words = user_program::last_words(&ended.stderr);
+            Err(failed(FailureKind::Exit, &format!("Python ended without a result ({}){words}", ended.status)))
+        }
+    }
+}

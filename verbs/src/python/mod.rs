@@ -1,0 +1,61 @@
+//! `python.call`
+
+mod for_models;
+mod interpreter;
+
+use factline_engine::{Answer, Call, Contract, Effect, Failure, Findings, Template, Verb};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+pub use for_models::{Description, describe};
+pub use interpreter::PythonSettings;
+
+use crate::Resources;
+use crate::arguments::{bad, check_constant};
+
+pub struct CallFunction(pub Resources);
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Input {
+    /// `module.function`. The module is beside the playbook's file, in the workspace once deployed, or installed.
+    function: String,
+    /// The function's arguments, by name.
+    arguments: Option<Map<String, Value>>,
+}
+
+impl Verb for CallFunction {
+    type Input = Input;
+    type Output = Value;
+    const CONTRACT: Contract = Contract {
+        code: &[("function", "arguments")],
+        reads_environment: true,
+        ..Contract::new(
+            "python.call",
+            Effect::Unrepeatable,
+            "Calls a Python function, plain or `async`, in a process of its own. The output is what it returns, and \
+             an exception fails the step.",
+            "function: helpers.format_markdown\narguments:\n  text: ${trigger.body.text}",
+        )
+    };
+
+    async fn call(&self, input: Input, call: Call) -> Result<Answer, Failure> {
+        check_reference(&input.function).map_err(bad("function"))?;
+        let arguments = Some(input.arguments.unwrap_or_default());
+        interpreter::ask(&self.0, &input.function, arguments, &call).await.map(Answer::Done)
+    }
+
+    fn check(&self, with: &Template, findings: &mut Findings) {
+        check_constant(with, "function", findings, |function: String| check_reference(&function));
+    }
+}
+
+pub fn check_reference(function: &str) -> Result<(), String> {
+    // A file such as `my-tools.py` can be loaded, though no `import` could name it.
+    let is_name = |part: &str| !part.is_empty() && part.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
+    if function.contains('.') && function.split('.').all(is_name) {
+        return Ok(());
+    }
+    Err(format!("{function:?} is not `module.function`, as in `helpers.clean` for `clean` in helpers.py"))
+}
