@@ -6,6 +6,7 @@ mod home;
 mod host;
 mod http;
 mod mcp;
+mod reference;
 mod settings;
 
 use std::process::ExitCode;

@@ -208,7 +208,7 @@ impl Settings {
                 return Err(format!("limits.{key}: must be from 1 to {}", Limits::LARGEST));
             }
         }
-        let mut names: HashSet<_> = crate::mcp::RESERVED_TOOLS.iter().map(|name| name.to_string()).collect();
+        let mut names: HashSet<_> = crate::mcp::reserved_tools().collect();
         for (index, tool) in self.mcp.tools.iter_mut().enumerate() {
             let (place, name) = (format!("mcp.tools[{index}]"), &tool.name);
             if !(1..=64).contains(&name.len())
@@ -232,7 +232,7 @@ impl Settings {
 
     pub fn policy(&self) -> Policy {
         let tools = self.mcp.tools.iter().map(|tool| (tool.name.clone(), tool.route().to_owned())).collect();
-        Policy { limits: self.limits, tools, reserved_tools: crate::mcp::RESERVED_TOOLS.map(String::from).into() }
+        Policy { limits: self.limits, tools, reserved_tools: crate::mcp::reserved_tools().collect() }
     }
 
     pub fn for_verbs(&self) -> factline_verbs::Settings {

@@ -1,6 +1,6 @@
 //! The filters of an audit query, as playbooks and agents write them.
 
-use factline_store::{Fact, Log, Order, Query, scalar_text};
+use factline_store::{Fact, Log, Order, Query, Seq, scalar_text};
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -27,10 +27,15 @@ pub struct FactFilter {
     /// Dotted paths into the fact, each with the value that it must have, as in `{playbook: nightly}`.
     #[serde(default, rename = "where")]
     fields: Map<String, Value>,
+    /// Only facts with a higher `seq`, to go on from an earlier answer.
+    after: Option<Seq>,
     /// Only the first so many.
     pub limit: Option<usize>,
     /// Only the last so many.
     pub last: Option<usize>,
+    /// Where the log ends for this query, if not at its head.
+    #[serde(skip)]
+    pub before: Option<Seq>,
 }
 
 impl FactFilter {
@@ -47,6 +52,7 @@ impl FactFilter {
             actor: self.actor.as_deref().map(Into::into),
             correlation_id: correlation_id.map_err(|_| "correlation: not an id; copy a fact's `correlation_id`")?,
             fields: self.fields.iter().map(|(path, value)| (path.clone(), scalar_text(value).into_owned())).collect(),
+            after: self.after.unwrap_or(0),
             ..Query::default()
         })
     }
@@ -57,10 +63,11 @@ impl FactFilter {
         log: &Log,
         now: Timestamp,
     ) -> Result<impl Iterator<Item = factline_store::Result<Fact>> + use<>, Error> {
-        let mut query = Query { before: Some(log.head()? + 1), ..self.query(now).map_err(Error::Refused)? };
+        let before = self.before.unwrap_or(log.head()? + 1);
+        let mut query = Query { before: Some(before), ..self.query(now).map_err(Error::Refused)? };
         if let Some(last) = self.last {
-            query.after =
-                log.scan(query.clone(), Order::NewestFirst).nth(last).transpose()?.map_or(0, |left_out| left_out.seq);
+            let left_out = log.scan(query.clone(), Order::NewestFirst).nth(last).transpose()?;
+            query.after = left_out.map_or(query.after, |fact| fact.seq);
         }
         Ok(log.scan(query, Order::OldestFirst).take(self.limit.unwrap_or(usize::MAX)))
     }

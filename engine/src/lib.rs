@@ -25,7 +25,7 @@ pub use admission::{Admission, Policy};
 pub use audit::Audit;
 pub use catalog::{Catalog, Deployment, Name};
 pub use engine::{Engine, Error, Mode, Options};
-pub use expr::{Template, check_page, render_page};
+pub use expr::{FILTERS, Template, check_page, render_page};
 pub use fact_filter::FactFilter;
 pub use failure::{Failure, FailureKind};
 pub use kinds::check_app_type;
@@ -41,7 +41,7 @@ pub use projections::{
 };
 pub use run::{FileRun, Status};
 pub use scheduler::{Outcome, Response, RunError};
-pub use secrets::{INGEST_KEYS, Masker, Secrets};
+pub use secrets::{INGEST_KEYS, Masker, Secrets, check_key as check_secret_key};
 pub use suggest::{explain, explain_at, from_value, suggestion};
 pub use verb::{
     Answer, Ask, Attachments, Call, Contract, Declared, Effect, Environment, Findings, Page, PastTurn, Playbooks,

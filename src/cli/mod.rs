@@ -4,6 +4,7 @@ mod facts;
 mod output;
 mod playbooks;
 mod questions;
+mod reference;
 mod requests;
 mod run;
 mod runs;
@@ -80,6 +81,12 @@ enum Command {
     Approve(runs::DecideArgs),
     /// Reject what a run waits for, which fails its step
     Reject(runs::DecideArgs),
+    /// Write the Agent Skill that teaches a model to write playbooks
+    Skill(reference::SkillArgs),
+    /// Print the JSON Schema of a playbook, for editors
+    Schema,
+    /// Print a script that completes commands in a shell
+    Completions(reference::CompletionsArgs),
 }
 
 pub fn main() -> ExitCode {
@@ -126,6 +133,9 @@ async fn dispatch(cli: Cli) -> Result<()> {
         Command::Resume(which) => runs::resume(home, which, out).await,
         Command::Approve(args) => runs::decide(home, args, true, out).await,
         Command::Reject(args) => runs::decide(home, args, false, out).await,
+        Command::Skill(args) => reference::skill(&home, &args, out),
+        Command::Schema => reference::schema(&home, out),
+        Command::Completions(args) => reference::completions(&args),
     }
 }
 

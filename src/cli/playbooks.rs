@@ -105,7 +105,7 @@ fn problems<'r>(result: &'r Value, about: &'r str) -> impl Iterator<Item = Strin
 
 pub async fn deploy(home: Home, args: DeployArgs, out: Output) -> Result<()> {
     let DeployArgs { file, namespace, run, base_version } = args;
-    let operation = Operation::Deploy { yaml: read_playbook(&file)?, namespace, run, base_version };
+    let operation = Operation::Deploy { yaml: read_playbook(&file)?, name: None, namespace, run, base_version };
     print_deploy(&Session::after_loading(home, operation).await?, &file.to_string_lossy(), out)
 }
 

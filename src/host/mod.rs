@@ -14,7 +14,7 @@ use factline_engine::{Audit, Engine, Mode, Options};
 use factline_verbs::Resources;
 use parking_lot::RwLock;
 
-pub use operation::{Operation, summary};
+pub use operation::{Operation, led_by, summary};
 pub use reload::Reloader;
 pub use tools::{ToolInfo, ToolResult};
 

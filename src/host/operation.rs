@@ -14,7 +14,7 @@ use super::Host;
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Operation {
     LoadFiles,
-    Deploy { yaml: String, namespace: String, run: bool, base_version: Option<u32> },
+    Deploy { yaml: String, name: Option<String>, namespace: String, run: bool, base_version: Option<u32> },
     Rollback { name: String, namespace: Option<String>, version: Option<u32> },
     Remove { name: String, namespace: Option<String> },
     Call { tool: String, arguments: Value },
@@ -49,9 +49,9 @@ impl Host {
                 self.load_files().await?;
                 Value::Null
             }
-            Operation::Deploy { yaml, namespace, run, base_version } => {
+            Operation::Deploy { yaml, name, namespace, run, base_version } => {
                 let mut deploy = Deploy::new(yaml, by.in_namespace(namespace));
-                (deploy.run_on_load, deploy.base_version) = (run, base_version);
+                (deploy.name, deploy.run_on_load, deploy.base_version) = (name, run, base_version);
                 deploy_result(engine.deploy(deploy).await?)
             }
             Operation::Rollback { name, namespace, version } => {
@@ -120,7 +120,7 @@ fn deploy_result(result: Result<Deployed, Rejected>) -> Value {
 }
 
 /// The fields of `details`, after the one that a reader looks for first.
-fn led_by(key: &str, flag: bool, details: impl Serialize) -> Value {
+pub fn led_by(key: &str, flag: bool, details: impl Serialize) -> Value {
     let details = json!(details).as_object().cloned().unwrap_or_default();
     [(key.to_owned(), flag.into())].into_iter().chain(details).collect()
 }

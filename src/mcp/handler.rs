@@ -12,9 +12,13 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::Value;
 
+use super::meta;
 use crate::host::{Host, ToolInfo, ToolResult};
 use crate::http::Identity;
 use crate::settings::Anonymous;
+
+const INSTRUCTIONS: &str = "Each tool runs a playbook on a Factline host. The tools that write playbooks are listed \
+    only for the deploy credential, and only if `[mcp.deploy]` is enabled. If you have them, call read-skill first.";
 
 #[derive(Clone)]
 pub struct Handler(pub Arc<Host>);
@@ -23,14 +27,16 @@ impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("factline", env!("CARGO_PKG_VERSION")))
+            .with_instructions(INSTRUCTIONS)
     }
 
     async fn list_tools(
         &self,
         _: Option<PaginatedRequestParams>,
-        _: RequestContext<RoleServer>,
+        context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let tools = self.0.tools().into_iter().map(published).collect();
+        let mut tools = meta::offered(&self.0, identity(&context));
+        tools.extend(self.0.tools().into_iter().map(published));
         // Any deploy can change the list, and it depends on who asks.
         Ok(ListToolsResult::with_all_items(tools).with_ttl_ms(0).with_cache_scope(CacheScope::Private))
     }
@@ -44,6 +50,10 @@ impl ServerHandler for Handler {
         call: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
+        let arguments = call.arguments.unwrap_or_default();
+        if let Some(tool) = meta::find(&call.name) {
+            return Ok(response(tool.call(&self.0, identity(&context), arguments).await));
+        }
         let actor = match identity(&context) {
             Some(identity) => identity.user.clone(),
             None if self.0.settings().mcp.anonymous == Anonymous::Call => "anonymous".into(),
@@ -52,8 +62,7 @@ impl ServerHandler for Handler {
                 return Ok(response(ToolResult::error(how)));
             }
         };
-        let arguments = Value::Object(call.arguments.unwrap_or_default());
-        Ok(response(self.0.call_tool(&call.name, arguments, Origin::new(Source::Mcp, actor)).await))
+        Ok(response(self.0.call_tool(&call.name, arguments.into(), Origin::new(Source::Mcp, actor)).await))
     }
 }
 

@@ -1,6 +1,7 @@
 //! `/mcp`: stateless streamable HTTP, for clients that `initialize` and for those that do not.
 
 mod handler;
+mod meta;
 
 use std::sync::Arc;
 
@@ -17,22 +18,7 @@ use crate::host::Host;
 use crate::http::{Peer, Refusal, check_origin, identify, read_body};
 use crate::settings::Anonymous;
 use handler::Handler;
-
-/// No published tool may have one of these names, whether or not the meta-tools are on.
-pub const RESERVED_TOOLS: [&str; 12] = [
-    "deploy-playbook",
-    "list-playbooks",
-    "get-playbook",
-    "remove-playbook",
-    "put-secret",
-    "get-page",
-    "check-playbook",
-    "run-playbook",
-    "get-run",
-    "query-facts",
-    "rollback-playbook",
-    "read-skill",
-];
+pub use meta::reserved_tools;
 
 type Service = StreamableHttpService<Handler, NeverSessionManager>;
 

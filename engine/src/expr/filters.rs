@@ -15,7 +15,7 @@ use crate::Limits;
 const BYTES_PER_FUEL: usize = 32;
 
 /// Every filter's name, to catch a misspelt one at deploy.
-pub(super) const NAMES: &[&str] = &[
+pub const NAMES: &[&str] = &[
     "abs",
     "attr",
     "base64",

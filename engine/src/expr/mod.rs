@@ -15,6 +15,7 @@ mod url;
 
 pub(crate) use condition::Condition;
 pub(crate) use expression::Expression;
+pub use filters::NAMES as FILTERS;
 pub use jinja::{check_page, render_page};
 pub(crate) use reference::{Reference, Scope, Segment, TriggerScope, resolve_in_fact};
 pub use template::Template;

@@ -1,0 +1,86 @@
+//! One call of a meta-tool, between its two facts.
+
+use std::sync::Arc;
+
+use factline_engine::{Error, kinds};
+use factline_store::{Draft, Origin, Source};
+use serde_json::{Map, Value, json};
+
+use super::entry::{Entry, Work};
+use super::{Caller, admit, leave_out_if_larger};
+use crate::host::{Host, ToolResult};
+use crate::http::Identity;
+
+impl Entry {
+    /// Whatever goes wrong is a result too, as that is what a model can act on.
+    pub async fn call(
+        &'static self,
+        host: &Arc<Host>,
+        identity: Option<&Identity>,
+        arguments: Map<String, Value>,
+    ) -> ToolResult {
+        let identity = match admit(host, identity) {
+            Ok(identity) => identity.clone(),
+            Err(obstacle) => return ToolResult::error(format!("{} {obstacle}", self.name)),
+        };
+        // A client that hangs up cancels its request, and the call must still be seen through and recorded.
+        match tokio::spawn(self.call_on_record(host.clone(), identity, arguments)).await {
+            Ok(result) => result.unwrap_or_else(ToolResult::error),
+            Err(_) => ToolResult::error(format!("{} broke off; please report this", self.name)),
+        }
+    }
+
+    async fn call_on_record(
+        &'static self,
+        host: Arc<Host>,
+        identity: Identity,
+        arguments: Map<String, Value>,
+    ) -> Result<ToolResult, Error> {
+        let origin = Origin::new(Source::Mcp, identity.user.clone());
+        let called = json!({"tool": self.name, "arguments": self.for_the_log(&host, &arguments)});
+        let called = host.engine.append(Draft::new(kinds::TOOL_CALLED, origin.clone(), &called)?).await?;
+        let origin = origin.caused_by(called.seq);
+
+        let caller = Caller { host: host.clone(), identity, origin: origin.clone() };
+        let outcome = async { self.accept(arguments, caller)?.await }.await;
+        let result = outcome.map(ToolResult::of).unwrap_or_else(|error| {
+            let mut text = error.to_string();
+            host.engine.secrets().masker().mask_text(&mut text);
+            ToolResult::error(text)
+        });
+
+        let returned = json!({"tool": self.name, "is_error": result.is_error});
+        // The work is done, and the caller must hear so even if the log has just stopped taking facts.
+        if let Err(error) = host.engine.append(Draft::new(kinds::TOOL_RETURNED, origin, &returned)?).await {
+            tracing::warn!("the answer of {} is not on record: {error}", self.name);
+        }
+        Ok(result)
+    }
+
+    fn accept(&self, mut arguments: Map<String, Value>, caller: Caller) -> Result<Work, Error> {
+        let input = self.input();
+        // Models fill in null or empty text for an argument that they mean to leave out.
+        arguments.retain(|name, value| input.requires(name) || !(value.is_null() || value == ""));
+        let mut arguments = Value::Object(arguments);
+        let checked = caller.host.check_arguments(&mut arguments, Some((&input.schema, &input.validator)));
+        checked.and_then(|()| (self.prepare)(arguments, caller)).map_err(|cause| {
+            let names = input.names().collect::<Vec<_>>().join(", ");
+            Error::Refused(format!("invalid arguments for {}: {cause}. It takes {names}", self.name))
+        })
+    }
+
+    /// An argument that the tool does not know could be anything, a secret too, so it is left out.
+    fn for_the_log(&self, host: &Host, arguments: &Map<String, Value>) -> Map<String, Value> {
+        let known = self.input().names().filter_map(|name| Some((name.to_owned(), arguments.get(name)?.clone())));
+        let (mut kept, masker) = (known.collect(), host.engine.secrets().masker());
+        (self.hide_secrets)(&mut kept);
+        for value in kept.values_mut() {
+            leave_out_if_larger(value, host.settings().limits.playbook_bytes);
+            if let Err(cause) = host.check_size(value) {
+                *value = format!("[left out: {cause}]").into();
+            }
+            masker.mask(value);
+        }
+        kept
+    }
+}

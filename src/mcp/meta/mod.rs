@@ -1,0 +1,127 @@
+//! The meta-tools, with which an agent programs the host. A new one is a type and a line of [`TOOLS`].
+
+mod call;
+mod entry;
+mod history;
+mod playbooks;
+mod resources;
+mod runs;
+
+use std::sync::Arc;
+
+use factline_engine::{Error, weight};
+use factline_store::{Log, Origin};
+use rmcp::model::Tool;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
+
+use crate::home::Role;
+use crate::host::{Host, Operation};
+use crate::http::Identity;
+use entry::Entry;
+
+static TOOLS: [Entry; 12] = [
+    Entry::of::<playbooks::DeployPlaybook>(),
+    Entry::of::<playbooks::ListPlaybooks>(),
+    Entry::of::<playbooks::GetPlaybook>(),
+    Entry::of::<playbooks::RemovePlaybook>(),
+    Entry::of::<resources::PutSecret>(),
+    Entry::of::<resources::GetPage>(),
+    Entry::of::<playbooks::CheckPlaybook>(),
+    Entry::of::<runs::RunPlaybook>(),
+    Entry::of::<runs::GetRun>(),
+    Entry::of::<history::QueryFacts>(),
+    Entry::of::<playbooks::RollbackPlaybook>(),
+    Entry::of::<resources::ReadSkill>(),
+];
+
+/// About the most that one answer holds of facts, outputs or a page. It all lands in a model's context.
+const ANSWER_BYTES: usize = 256 << 10;
+
+/// A tool's arguments. Deny unknown fields; each field's comment is what the model reads about it.
+trait MetaTool: DeserializeOwned + JsonSchema + Send + 'static {
+    const NAME: &str;
+    const ABOUT: &str;
+    const REACH: Reach;
+
+    /// Text is sent as it is, and anything else as JSON. An error becomes an `isError` result.
+    fn call(self, caller: Caller) -> impl Future<Output = Result<Value, Error>> + Send;
+
+    /// Takes out of the arguments, which may be malformed, what must not be in the log.
+    fn hide_secrets(_arguments: &mut Map<String, Value>) {}
+}
+
+/// What a client may assume, as when it decides whether to ask a person first.
+#[derive(Clone, Copy, PartialEq)]
+enum Reach {
+    Reads,
+    /// Replaces or removes something in the host.
+    Changes {
+        idempotent: bool,
+    },
+    /// Takes a playbook's steps, which can do anything.
+    Runs,
+}
+
+struct Caller {
+    host: Arc<Host>,
+    #[expect(dead_code, reason = "every deploy credential may do the same")]
+    identity: Identity,
+    /// Of whatever the call causes: its `cause` is the call's own fact.
+    origin: Origin,
+}
+
+impl Caller {
+    async fn perform(&self, operation: Operation) -> Result<Value, Error> {
+        self.host.perform(operation, self.origin.clone()).await
+    }
+
+    async fn read_log<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Log) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let log = self.host.engine.log().clone();
+        tokio::task::spawn_blocking(move || read(&log)).await.map_err(|crash| Error::Unavailable(crash.to_string()))?
+    }
+
+    /// The ordinary result that says no: `flag` is false, and `errors` says why.
+    fn declined(&self, flag: &str, name: &str, cause: impl std::fmt::Display) -> Value {
+        let (mut name, mut error) = (name.to_owned(), format!("name: {cause}"));
+        let masker = self.host.engine.secrets().masker();
+        [&mut name, &mut error].into_iter().for_each(|text| masker.mask_text(text));
+        json!({flag: false, "name": name, "errors": [error]})
+    }
+}
+
+/// Puts a note in place of a value that is larger than `room`.
+fn leave_out_if_larger(value: &mut Value, room: usize) {
+    let size = weight(value);
+    if size > room {
+        *value = format!("[left out: about {size} bytes]").into();
+    }
+}
+
+/// The identity, if it may use the meta-tools, or else what it takes.
+fn admit<'i>(host: &Host, identity: Option<&'i Identity>) -> Result<&'i Identity, &'static str> {
+    let identity = identity
+        .filter(|identity| identity.role == Role::Deploy)
+        .ok_or("needs the deploy credential; send the whole of secrets/mcp-deploy.credential as Basic auth")?;
+    match host.settings().mcp.deploy.enabled {
+        true => Ok(identity),
+        false => Err("is off; set `enabled = true` under `[mcp.deploy]` in application.toml"),
+    }
+}
+
+pub fn offered(host: &Host, identity: Option<&Identity>) -> Vec<Tool> {
+    admit(host, identity).map(|_| TOOLS.iter().map(Entry::listed).collect()).unwrap_or_default()
+}
+
+pub fn find(name: &str) -> Option<&'static Entry> {
+    TOOLS.iter().find(|tool| tool.name == name)
+}
+
+/// No published tool may have one of these names, whether or not the meta-tools are on.
+pub fn reserved_tools() -> impl Iterator<Item = String> {
+    TOOLS.iter().map(|tool| tool.name.to_owned())
+}

@@ -1,0 +1,18 @@
+//! The page of a playbook's keys, from its JSON Schema.
+
+use factline_engine::{FILTERS, Verbs, playbook_schema};
+
+use super::fields::field_table;
+use super::{code_list, join};
+
+pub fn page(verbs: &Verbs) -> String {
+    let schema = playbook_schema(verbs);
+    join([
+        "# Grammar\n\nThese are all the keys. Any other is an error.\n\n## A playbook\n\n".to_owned(),
+        field_table("Key", &schema).unwrap_or_default(),
+        "## A step\n\n".to_owned(),
+        field_table("Key", &schema["$defs"]["step"]).unwrap_or_default(),
+        "A length of time is a number and a unit: `500ms`, `30s`, `1h30m`, `2d`.\n\n".to_owned(),
+        format!("## Filters in expressions\n\n{}\n", code_list(FILTERS.iter().copied())),
+    ])
+}
