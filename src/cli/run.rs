@@ -47,7 +47,7 @@ pub async fn run(home: Home, args: Args, out: Output) -> Result<()> {
             session.perform(Operation::LoadFiles).await?;
         }
         let started = session
-            .perform(Operation::Run { file, environment: environment(), input })
+            .perform(Operation::Run { file: file.into(), environment: environment(), input })
             .await
             .with_context(|| args.file.display().to_string())?;
         follow(session, &home.read_log()?, serde_json::from_value(started["run"].clone())?, out).await

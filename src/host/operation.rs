@@ -19,7 +19,7 @@ pub enum Operation {
     Remove { name: String, namespace: Option<String> },
     Call { tool: String, arguments: Value },
     Emit { kind: String, data: Value },
-    Run { file: FileRun, environment: BTreeMap<String, String>, input: Value },
+    Run { file: Box<FileRun>, environment: BTreeMap<String, String>, input: Value },
     AwaitEnd { run: Uuid },
     Cancel { run: Uuid },
     Resume { run: Uuid },
@@ -61,7 +61,7 @@ impl Host {
             Operation::Call { tool, arguments } => json!(self.call_tool(&tool, arguments, by).await),
             Operation::Emit { kind, data } => json!(engine.emit(kind, data, by).await?),
             Operation::Run { file, environment, input } => {
-                json!({"run": engine.run_file(file, environment, input, by).await?.run})
+                json!({"run": engine.run_file(*file, environment, input, by).await?.run})
             }
             Operation::AwaitEnd { run } => json!(engine.outcome(run).await?),
             Operation::Cancel { run } => {

@@ -139,9 +139,12 @@ pub fn control_flow_through_two_hundred_kills(home: &Home, select: impl Fn(&str)
 
     let logged = |select: &str| numbers(home, "facts.db", select);
     let host = home.serve();
-    eventually("every run to end", || {
-        (logged("SELECT count(*) FROM runs WHERE ended_at IS NULL") == [0]).then_some(())
-    });
+    // The kills leave a long backlog, so it is a stall that fails the test.
+    let unfinished = || logged("SELECT count(*) FROM runs WHERE ended_at IS NULL")[0];
+    let mut left = unfinished();
+    while left > 0 {
+        left = eventually(&format!("one of {left} runs to end"), || Some(unfinished()).filter(|now| *now != left));
+    }
     host.stop();
 
     let received = logged("SELECT data ->> '$.body.n' FROM facts WHERE type = 'Fact.Http.Received' ORDER BY 1");

@@ -1,4 +1,4 @@
-//! The `nodes:` form, without models.
+//! The `nodes:` form.
 
 use std::io::Write;
 use std::process::Stdio;
@@ -140,4 +140,46 @@ fn a_missing_prompt_file_or_environment_variable_is_named() {
     Outcome::of(home.command(&["run", "playbook.yaml"]).env("SHOP_TOKEN", "tok-5f2c91aa07")).expect(0);
     home.assert_no_trace_of("tok-5f2c91aa07");
     home.on_yaml("deploy", &reads_token, &[]).expect(1).mentions(&["${secret.KEY}"]);
+}
+
+fn writers(model: &Model, head: &str) -> String {
+    let config = format!("config: {{api_base: '{}v1', api_key: test-key-1}}", model.0.url());
+    format!(
+        "name: writers\n{head}\nnodes:
+  draft: {{agent: 'llm://gpt-4o', system_prompt: 'file://voice.md', inputs: {{topic: tides}}, {config}}}
+  polish: {{agent: 'llm://gpt-4o', depends_on: [draft], {config}}}"
+    )
+}
+
+#[test]
+fn a_prompt_file_is_read_beside_the_file_or_from_the_workspace() {
+    let model = Model::new();
+    let host = Home::new().write("workspace/voice.md", "Be brief, ${user.x}.").serve();
+    host.file("voice.md", "Be kind.");
+    let yaml = writers(&model, "tool: {description: Writes.}");
+    let script = |voice: &str| {
+        let draft = model.asked();
+        assert_eq!(column(draft.body["messages"].as_array().unwrap(), "/content"), [voice, "topic: tides"]);
+        draft.say("rough");
+        let polish = model.asked();
+        assert_eq!(polish.body["messages"][0]["content"], "draft: rough");
+        polish.say("smooth");
+    };
+    model.during(|| host.on_yaml("run", &yaml, &[]), || script("Be kind.")).expect(0).mentions(&["smooth"]);
+    host.on_yaml("deploy", &yaml, &[]).expect(0);
+    model.during(|| host.cli(&["call", "writers"]), || script("Be brief, ${user.x}.")).expect(0).mentions(&["smooth"]);
+}
+
+#[test]
+fn a_spent_budget_stops_the_run_or_warns() {
+    let (model, home) = (Model::new(), Home::new().settings("[prices]\ngpt-4o = {input = 10000, output = 0}"));
+    home.file("voice.md", "Be kind.");
+    let run = |budget: &str| home.on_yaml("run", writers(&model, &format!("budget: {budget}")), &[]);
+    let both = || (0..2).for_each(|_| model.asked().say("text"));
+    model
+        .during(|| run("{max_cost: 0.5, policy: stop}"), || model.asked().say("text"))
+        .expect(1)
+        .mentions(&["over budget"]);
+    model.during(|| run("{max_cost: 1.5, policy: stop}"), both).expect(0);
+    model.during(|| run("{max_cost: 0.5}"), both).expect(0);
 }

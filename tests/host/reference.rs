@@ -107,7 +107,8 @@ fn every_verb_has_an_example_that_is_accepted() {
     let shown: Value = steps.iter().map(|step| to_json(step)[0]["run"].take()).collect();
     assert_eq!(shown, home.cli(&["schema"]).json()["$defs"]["step"]["properties"]["run"]["enum"]);
 
-    let as_playbook = |step: &&str| (to_json(step)[0]["run"].to_string(), format!("name: example\nsteps:\n{step}"));
+    let head = "name: example\nmcp_servers: {files: {command: mcp-server-filesystem}}\nsteps:\n";
+    let as_playbook = |step: &&str| (to_json(step)[0]["run"].to_string(), format!("{head}{step}"));
     assert_accepted(&steps.iter().map(as_playbook).collect::<Vec<_>>());
 }
 

@@ -80,7 +80,7 @@ impl Verb for Chat {
     type Output = Output;
     const CONTRACT: Contract = Contract {
         timeout: None,
-        code: &[("tools", "prompt"), ("system_file", "system")],
+        code: &[("tools", "prompt")],
         credentials: &["api_key"],
         reads_environment: true,
         ..Contract::new(

@@ -220,7 +220,8 @@ fn choose_key(input: &Input, provider: &Provider, is_needed: bool, call: &Call) 
         return if is_needed { Err(missing) } else { Ok(None) };
     };
     let key = key.trim();
-    if !is_placeholder(key) {
+    // Any other given key is masked already, or stands in the playbook, which could then never be deployed again.
+    if !is_placeholder(key) && (given.is_none() || call.comes_from_data("api_key")) {
         call.secrets.hide(&name, key);
     }
     if !key.chars().all(|c| c.is_ascii_graphic()) {

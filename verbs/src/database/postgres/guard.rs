@@ -93,6 +93,7 @@ impl Relation {
 
 pub struct Guard<'a> {
     client: &'a Client,
+    written: &'a str,
     /// In lower case.
     sql: String,
     registered: &'a Registered,
@@ -102,8 +103,13 @@ pub struct Guard<'a> {
 }
 
 impl<'a> Guard<'a> {
-    pub async fn new(client: &'a Client, sql: &str, writes: bool, registered: &'a Registered) -> Result<Self, Failure> {
-        let sql = sql.to_ascii_lowercase();
+    pub async fn new(
+        client: &'a Client,
+        written: &'a str,
+        writes: bool,
+        registered: &'a Registered,
+    ) -> Result<Self, Failure> {
+        let sql = written.to_ascii_lowercase();
         let defines = check_kind(&sql, writes)?;
         if sql.contains("u&\"") {
             return Err(denied("names with Unicode escapes (U&\"...\") are not allowed"));
@@ -112,7 +118,7 @@ impl<'a> Guard<'a> {
             return Err(denied("CASCADE may reach tables that are not registered; name each table instead"));
         }
         check_functions(client, &sql).await?;
-        let mut guard = Self { client, sql, registered, defines, forbidden: Vec::new() };
+        let mut guard = Self { client, written, sql, registered, defines, forbidden: Vec::new() };
         guard.forbidden = guard.spelled_and_forbidden().await?;
         match guard.forbidden.first() {
             Some((_, refusal)) if defines => Err(refusal.clone()),
@@ -161,8 +167,15 @@ impl<'a> Guard<'a> {
     }
 
     fn spells(&self, name: &str) -> bool {
-        // The server cuts a longer word down to 63 bytes, less a broken character.
-        name.len() >= 60 || spells(&self.sql, name)
+        match name {
+            // The server cuts a longer word down to 63 bytes, less a broken character.
+            _ if name.len() >= 60 => true,
+            // Only quotes keep a capital letter.
+            _ if name.contains(|letter: char| letter.is_ascii_uppercase()) => {
+                self.written.contains(&format!("\"{}\"", name.replace('"', "\"\"")))
+            }
+            _ => spells(&self.sql, name),
+        }
     }
 }
 
