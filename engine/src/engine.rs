@@ -13,6 +13,9 @@ use tokio::sync::oneshot;
 use crate::scheduler::{Command, Scheduler};
 use crate::{Catalog, Policy, Secrets, Verbs, projections};
 
+/// How long a caller waits before it looks whether the disk is what holds it up.
+const DISK_PATIENCE: Duration = Duration::from_secs(2);
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{0}")]
@@ -20,7 +23,7 @@ pub enum Error {
     /// The request makes no sense, or not at present.
     #[error("{0}")]
     Refused(String),
-    /// Nothing was done, and the same request may work later.
+    /// The same request may work later. Nothing was done, unless the text says so.
     #[error("{0}")]
     Unavailable(String),
     #[error(transparent)]
@@ -160,9 +163,17 @@ impl Engine {
         if let Some(cause) = self.0.bus.trouble() {
             return Err(Error::Unavailable(format!("the log cannot be written: {cause}")));
         }
-        let (answer, wait) = oneshot::channel();
+        let (answer, mut wait) = oneshot::channel();
         self.0.tell(|scheduler| work(scheduler, answer));
-        wait.await.map_err(|_| Error::Unavailable("the host is stopping".into()))
+        loop {
+            if let Ok(answer) = tokio::time::timeout(DISK_PATIENCE, &mut wait).await {
+                return answer.map_err(|_| Error::Unavailable("the host is stopping".into()));
+            }
+            if let Some(cause) = self.0.bus.trouble() {
+                let fate = "this is not stored yet, and is carried out if that is mended before the host stops";
+                return Err(Error::Unavailable(format!("the log cannot be written: {cause}; {fate}")));
+            }
+        }
     }
 }
 

@@ -1,5 +1,7 @@
 //! The `[limits]` settings.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -14,6 +16,10 @@ pub struct Limits {
     pub for_each_items: usize,
     /// Requests that are accepted and not yet answered, or runs that are under way and not waiting.
     pub queue: usize,
+    /// Open connections, on the gateway and again on the edge.
+    pub connections: usize,
+    /// How long a connection may go without sending what is due, or without reading its answer.
+    pub idle_seconds: usize,
 }
 
 impl Default for Limits {
@@ -26,6 +32,8 @@ impl Default for Limits {
             output_bytes: 16 << 20,
             for_each_items: 100_000,
             queue: 4096,
+            connections: 8192,
+            idle_seconds: 30,
         }
     }
 }
@@ -37,6 +45,13 @@ impl Limits {
     /// The most that any limit may be: SQLite refuses a row of a gigabyte, and JSON's escapes can
     /// make text six times as long.
     pub const LARGEST: usize = 128 << 20;
+
+    /// How many bodies of the largest size may be in memory while their requests are answered.
+    pub const BODIES_AT_ONCE: usize = 16;
+
+    pub fn idle_time(&self) -> Duration {
+        Duration::from_secs(self.idle_seconds as u64)
+    }
 
     /// For playbooks that were accepted once, and must load whatever the settings are now.
     pub(crate) fn widest() -> Self {

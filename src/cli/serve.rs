@@ -7,6 +7,7 @@ use anyhow::{Result, bail};
 use factline_engine::{Mode, kinds};
 use factline_store::{Draft, Origin};
 use futures_util::future::join_all;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -39,6 +40,11 @@ pub async fn init(home: Home, out: Output) -> Result<()> {
 
 pub async fn serve(home: Home, out: Output) -> Result<()> {
     let stop = on_stop_signal()?;
+    // Unhandled, a limit on the size of files would end the process. Handled, it is one more full disk.
+    let _too_large = signal(SignalKind::from_raw(nix::libc::SIGXFSZ))?;
+    // The usual 1,024 would run out long before `limits.connections`.
+    let _ = getrlimit(Resource::RLIMIT_NOFILE)
+        .and_then(|(soft, hard)| setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(1 << 16)), hard));
     let lock = take(&home).await?;
     // Whatever can fail comes before recovery, so that a host that cannot start has done nothing.
     let settings = Settings::load(&home.settings())?;
@@ -70,7 +76,8 @@ async fn run(
 
     let (gateway_url, edge_url) = (gateway.url()?, edge.as_ref().map(Listener::url).transpose()?);
     let (router, listeners) = (http::router(host), std::iter::once(gateway).chain(edge));
-    let serving = join_all(listeners.map(|listener| tokio::spawn(listener.serve(router.clone(), stop.clone()))));
+    let serving =
+        join_all(listeners.map(|listener| tokio::spawn(listener.serve(host.clone(), router.clone(), stop.clone()))));
     let addresses = json!({"gateway": gateway_url, "edge": edge_url, "home": host.home.path()});
     // No one reading our output is no reason to stop serving.
     let _ = out.either(&addresses, welcome(host, &gateway_url, edge_url.as_deref()));

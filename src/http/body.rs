@@ -1,53 +1,15 @@
 //! A request's body, query and headers as JSON.
 
-use std::time::Duration;
-
-use axum::body::{Body, Bytes, HttpBody};
 use axum::http::{HeaderMap, StatusCode, header};
 use factline_store::parse_json;
-use futures_util::StreamExt;
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
 
 use super::Refusal;
 
-const BODY_TIME: Duration = Duration::from_secs(30);
-/// A client that is still sending would see a reset in place of the refusal, so up to this much
-/// past the limit is read and thrown away.
-const MOST_DISCARDED: usize = 32 << 20;
-
 /// A header with one of these in its name is taken for a credential, and is left out of the fact.
 const CREDENTIAL_WORDS: [&str; 9] =
     ["authorization", "cookie", "token", "secret", "password", "api-key", "apikey", "signature", "x-auth"];
-
-pub async fn read_body(headers: &HeaderMap, body: Body, limit: usize) -> Result<Bytes, Refusal> {
-    let too_large = || {
-        Refusal::new(
-            StatusCode::PAYLOAD_TOO_LARGE,
-            format!("the body is larger than the limit of {limit} bytes (`limits.body_bytes`)"),
-        )
-    };
-    let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
-    if announced > limit && (announced - limit > MOST_DISCARDED || headers.contains_key(header::EXPECT)) {
-        return Err(too_large());
-    }
-    let (mut chunks, mut bytes, mut length) = (body.into_data_stream(), Vec::new(), 0);
-    loop {
-        let patience = if announced.max(length) > limit { Duration::from_millis(200) } else { BODY_TIME };
-        match tokio::time::timeout(patience, chunks.next()).await {
-            Ok(Some(Ok(chunk))) if length <= limit + MOST_DISCARDED => {
-                length += chunk.len();
-                if announced.max(length) <= limit {
-                    bytes.extend_from_slice(&chunk);
-                }
-            }
-            _ if announced.max(length) > limit => return Err(too_large()),
-            Ok(None) => return Ok(bytes.into()),
-            Ok(Some(_)) => return Err(Refusal::new(StatusCode::BAD_REQUEST, "the body broke off")),
-            Err(_) => return Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, "the body stopped arriving")),
-        }
-    }
-}
 
 pub fn as_text<'b>(headers: &HeaderMap, body: &'b [u8]) -> Result<&'b str, Refusal> {
     let unsupported = |error| Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, error);

@@ -32,7 +32,7 @@ pub async fn receive(
         let refusal = Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "routes take only the standard HTTP methods");
         return Err(refusal.with_header(header::ALLOW, allowed));
     }
-    let content = read_body(&request.headers, content, settings.limits.body_bytes).await?;
+    let content = read_body(&request.headers, content, &settings.limits).await?;
     let actor = caller.admit(&host, &route, &request, &content)?;
     let body = body::parse_body(&request.headers, body::as_text(&request.headers, &content)?, settings.limits.nesting)?;
     let query = body::parse_form(request.uri.query().unwrap_or_default());
@@ -106,7 +106,7 @@ pub async fn reply(
 ) -> Result<Json<Value>, Refusal> {
     let ((request, content), limits) = (request.into_parts(), host.settings().limits);
     let actor = auth::require_ingest(&host, &request)?;
-    let content = read_body(&request.headers, content, limits.body_bytes).await?;
+    let content = read_body(&request.headers, content, &limits).await?;
     let text = body::as_text(&request.headers, &content)?;
     let Ok(id) = id.parse() else { return Ok(Json(json!({"delivered": false}))) };
 

@@ -4,6 +4,7 @@ mod attempts;
 mod auth;
 mod body;
 mod ingest;
+mod intake;
 mod origin;
 mod pages;
 mod refusal;
@@ -21,7 +22,7 @@ use serde_json::{Value, json};
 
 pub use attempts::Attempts;
 pub use auth::{Identity, identify};
-pub use body::read_body;
+pub use intake::read_body;
 pub use origin::check_origin;
 pub use refusal::Refusal;
 pub use server::{Listener, Peer};

@@ -23,11 +23,12 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Refusal;
 use crate::home::Certificate;
+use crate::host::Host;
 
-/// Also how long a kept-alive connection may stay idle.
-const HEADER_TIME: Duration = Duration::from_secs(30);
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 const LARGEST_HEAD: usize = 64 << 10;
+/// Connections past the limit that are kept for long enough to be told so.
+const MOST_TURNED_AWAY: usize = 256;
 
 /// The other end of a request's connection.
 #[derive(Debug, Clone)]
@@ -74,7 +75,7 @@ impl Listener {
     }
 
     /// Returns after `stop`, once the requests under way are answered.
-    pub async fn serve(self, router: Router, stop: CancellationToken) {
+    pub async fn serve(self, host: Arc<Host>, router: Router, stop: CancellationToken) {
         let (Self { socket, tls }, connections) = (self, GracefulShutdown::new());
         let (tls, certificate) = tls.unzip();
         let _renewing = certificate.clone().map(|it| AbortOnDropHandle::new(tokio::spawn(it.follow())));
@@ -84,9 +85,22 @@ impl Listener {
                 tokio::time::sleep(Duration::from_millis(50)).await;
                 continue;
             };
+            let (limits, open) = (host.settings().limits, connections.count());
+            let router = match open.checked_sub(limits.connections) {
+                None => router.clone(),
+                Some(excess) if excess < MOST_TURNED_AWAY => Router::new().fallback(too_many_connections),
+                Some(_) => continue,
+            };
             let _ = stream.set_nodelay(true);
+            // The kernel then ends a connection whose client has stopped reading.
+            #[cfg(target_os = "linux")]
+            let _ = nix::sys::socket::setsockopt(
+                &stream,
+                nix::sys::socket::sockopt::TcpUserTimeout,
+                &limits.idle_time().as_millis().try_into().unwrap_or(0),
+            );
             let peer = Peer { address, edge: certificate.clone() };
-            let connection = Connection { peer, router: router.clone(), watcher: connections.watcher() };
+            let connection = Connection { peer, router, watcher: connections.watcher(), idle_time: limits.idle_time() };
             match tls.clone() {
                 Some(tls) => tokio::spawn(connection.secure(stream, tls, stop.clone())),
                 None => tokio::spawn(connection.answer(stream)),
@@ -101,6 +115,7 @@ struct Connection {
     peer: Peer,
     router: Router,
     watcher: Watcher,
+    idle_time: Duration,
 }
 
 enum Greeting {
@@ -130,15 +145,20 @@ impl Connection {
     }
 
     async fn answer(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
-        let Self { peer, router, watcher } = self;
+        let Self { peer, router, watcher, idle_time } = self;
         let (routes, mut http) = (TowerToHyperService::new(router), http1::Builder::new());
-        http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIME).max_buf_size(LARGEST_HEAD);
+        http.timer(TokioTimer::new()).header_read_timeout(idle_time).max_buf_size(LARGEST_HEAD);
         let service = service_fn(move |mut request: hyper::Request<hyper::body::Incoming>| {
             request.extensions_mut().insert(peer.clone());
             routes.call(request)
         });
         let _ = watcher.watch(http.serve_connection(TokioIo::new(stream), service)).await;
     }
+}
+
+async fn too_many_connections() -> Refusal {
+    Refusal::unavailable("too many connections are open (`limits.connections`); try again")
+        .with_header(header::CONNECTION, HeaderValue::from_static("close"))
 }
 
 /// Not a redirect, which would let a client go on sending its credential in the clear first.

@@ -48,6 +48,6 @@ async fn serve(host: Arc<Host>, service: Arc<Service>, request: Request) -> Resu
         }
         None => {}
     }
-    let body = read_body(&request.headers, body, settings.limits.body_bytes).await?;
-    Ok(service.handle(Request::from_parts(request, Body::from(body))).await.map(Body::new))
+    let body = read_body(&request.headers, body, &settings.limits).await?;
+    Ok(service.handle(Request::from_parts(request, Body::from(body.clone()))).await.map(Body::new))
 }

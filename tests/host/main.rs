@@ -20,6 +20,7 @@ mod model_crashes;
 mod model_tools;
 mod models;
 mod nodes;
+mod overload;
 mod pages;
 mod progress;
 mod reference;

@@ -67,7 +67,7 @@ pub(crate) struct Run {
     /// The first failure of a main step.
     pub failure: Option<Cause>,
     pub private: Private,
-    trigger: Arc<Fact>,
+    pub trigger: Arc<Fact>,
     started_at: Timestamp,
     steps: Vec<Progress>,
     reply: Option<Reply>,

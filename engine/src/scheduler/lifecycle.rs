@@ -14,7 +14,7 @@ use super::start::acting;
 use super::{Outcome, Scheduler, Timer};
 use crate::projections::runs::{Parked, RunRow};
 use crate::run::{Attempt, Cause, Change, Event, Run};
-use crate::{Attachments, Error, FailureKind, Masker, Mode, Status, kinds};
+use crate::{Attachments, Error, FailureKind, Limits, Masker, Mode, Status, kinds};
 
 /// A run with more facts stays in memory while it waits. Reading them all back at each wait would
 /// make a long loop cost the square of its length.
@@ -25,12 +25,14 @@ pub(super) struct Tracked {
     pub status: Status,
     pub parked: Parked,
     is_ready: bool,
+    /// The size of its trigger while it is running, and otherwise 0.
+    running_bytes: usize,
     active: Option<Box<Active>>,
 }
 
 impl Tracked {
     pub fn new(seq: Seq, status: Status) -> Self {
-        Self { seq, status, parked: Parked::default(), is_ready: false, active: None }
+        Self { seq, status, parked: Parked::default(), is_ready: false, running_bytes: 0, active: None }
     }
 }
 
@@ -203,6 +205,8 @@ impl Scheduler {
         let Some(tracked) = self.runs.get_mut(&active.id()) else { return };
         let was_running = std::mem::replace(&mut tracked.status, status) == Status::Running;
         self.running = self.running + usize::from(status == Status::Running) - usize::from(was_running);
+        let bytes = if status == Status::Running { active.run.trigger.data.text().len() } else { 0 };
+        self.running_bytes = self.running_bytes + bytes - std::mem::replace(&mut tracked.running_bytes, bytes);
         if status != Status::Running || !was_running {
             let parked = (status == Status::Waiting).then(|| json!(tracked.parked).to_string());
             self.rows.insert(active.id(), RunRow { parked, ..row(&active, status) });
@@ -235,7 +239,10 @@ impl Scheduler {
 
     fn untrack(&mut self, id: Uuid) -> Option<Tracked> {
         self.park(id, Parked::default());
-        self.runs.remove(&id).inspect(|tracked| self.running -= usize::from(tracked.status == Status::Running))
+        let tracked = self.runs.remove(&id)?;
+        self.running -= usize::from(tracked.status == Status::Running);
+        self.running_bytes -= tracked.running_bytes;
+        Some(tracked)
     }
 
     /// Fails a run whose state is beyond reach, so that it stalls nothing.
@@ -268,7 +275,9 @@ impl Scheduler {
     }
 
     pub fn is_overloaded(&self) -> bool {
-        self.running >= self.limits.queue
+        // Twice the room of the requests, so that it is met only by runs that outlive theirs.
+        let room = 2 * Limits::BODIES_AT_ONCE * self.limits.body_bytes.max(Limits::default().body_bytes);
+        self.running >= self.limits.queue || self.running_bytes > room
     }
 }
 

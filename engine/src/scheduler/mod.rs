@@ -87,6 +87,7 @@ pub(crate) struct Scheduler {
     ready: VecDeque<Uuid>,
     /// How many of `runs` are neither queued nor waiting.
     running: usize,
+    running_bytes: usize,
     /// Rows to write when the batch ends. A run that starts and ends within it is written once.
     rows: HashMap<Uuid, RunRow>,
     slots: HashMap<String, start::Slot>,
@@ -132,6 +133,7 @@ impl Scheduler {
             runs: HashMap::new(),
             ready: VecDeque::new(),
             running: 0,
+            running_bytes: 0,
             rows: HashMap::new(),
             slots: HashMap::new(),
             timers: BTreeSet::new(),

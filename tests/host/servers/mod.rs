@@ -7,6 +7,7 @@ mod postgres_connections;
 mod postgres_guard;
 mod postgres_support;
 mod ssh;
+mod sync_order;
 
 /// Something that `tests/servers/run` exports, such as a port.
 #[track_caller]
