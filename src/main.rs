@@ -2,6 +2,8 @@
 
 mod cli;
 mod control;
+#[cfg(test)]
+mod fuzz;
 mod home;
 mod host;
 mod http;

@@ -8,6 +8,8 @@ mod engine;
 mod expr;
 mod fact_filter;
 mod failure;
+#[cfg(test)]
+mod fuzz;
 pub mod kinds;
 mod limits;
 mod ops;

@@ -77,3 +77,15 @@ fn media_type(headers: &HeaderMap) -> String {
     let content_type = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
     content_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
 }
+
+#[test]
+fn fuzzed_forms_are_refused_or_read_back_the_same() {
+    factline_fuzz::fuzz(&["a=x+y&b=%C3%A9&c=1&c=2&&d", "$serde_json::private::Number=1&%=%2"], 3000, |text| {
+        match parse_form(text).and_then(|form| Ok((factline_store::Data::new(&form).map_err(|e| e.to_string())?, form)))
+        {
+            Ok((stored, form)) => assert_eq!(**stored.value(), form),
+            Err(cause) => return cause,
+        }
+        String::new()
+    });
+}

@@ -98,3 +98,25 @@ impl Proof {
 fn in_hex(fields: &str, label: &str) -> Vec<Vec<u8>> {
     fields.split(',').filter_map(|field| hex::decode(field.trim().strip_prefix(label)?).ok()).collect()
 }
+
+#[test]
+fn no_fuzzed_header_proves_anything() {
+    let samples =
+        ["0|sha256=00ff", "0|t=0,v1=00ff,v1=", "-1|v0=00", "0|v1,AAAA v1a,BB==", "0|Bearer x", "0|Basic dTpw"];
+    factline_fuzz::fuzz(&samples, 2000, |text| {
+        let (time, signature) = text.split_once('|').unwrap_or(("0", text));
+        let timed = ["x-slack-request-timestamp", "webhook-timestamp", "webhook-id"].map(|name| (name, time));
+        let signed =
+            ["x-hub-signature-256", "stripe-signature", "x-slack-signature", "webhook-signature", "authorization"];
+        let headers = timed.into_iter().chain(signed.map(|name| (name, signature)));
+        let headers = headers.filter_map(|(name, value)| Some((name.parse().ok()?, value.parse().ok()?))).collect();
+        let refusal = |scheme| {
+            let tolerance = factline_engine::Period::seconds(300);
+            let verifier = Verifier { scheme, secret: String::new(), header: None, tolerance };
+            let proof = Proof::read(&verifier, "c2VjcmV0", &headers, Timestamp::UNIX_EPOCH);
+            proof.and_then(|proof| proof.covers(b"{}")).unwrap_err()
+        };
+        use Scheme::*;
+        [Github, Stripe, Slack, StandardWebhooks, Token, Basic].map(|scheme| &refusal(scheme)[..8]).concat()
+    });
+}

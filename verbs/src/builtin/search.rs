@@ -109,3 +109,11 @@ fn unescape(html: &str) -> String {
     }
     text
 }
+
+#[test]
+fn fuzzed_pages_give_results_or_none() {
+    let page = r#"<div class="result"><a class="result__a" href="//example.com/l/?uddg=https%3A%2F%2Fa.example&amp;r=1">A
+        &amp; &#x27;b&#39;</a><a class="result__snippet">Some <b>text</b>&nbsp;</a></div>"#;
+    let base = Url::parse("https://example.com/html").unwrap();
+    factline_fuzz::fuzz(&[page], 2000, |page| read_results(page, &base).unwrap_or_default());
+}

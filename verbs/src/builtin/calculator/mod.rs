@@ -49,6 +49,12 @@ mod tests {
     }
 
     #[test]
+    fn fuzzed_expressions_fail_or_give_a_result() {
+        let samples: Vec<_> = RESULTS.lines().map(|line| line.split_once(" -> ").unwrap().0).collect();
+        factline_fuzz::fuzz(&samples, 2000, |text| evaluate(text).err().unwrap_or_default());
+    }
+
+    #[test]
     fn what_is_wrong_or_too_large_is_refused() {
         let (deep, signs, long) = ("(".repeat(2000), "-".repeat(2000) + "1", "1+".repeat(3000) + "1");
         for (expression, cause) in [

@@ -125,3 +125,9 @@ fn is_about_tls(error: &Error) -> bool {
     handshake.is_some_and(|cause| cause.is::<rustls::Error>())
         || error.code() == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION)
 }
+
+#[test]
+fn fuzzed_addresses_are_accepted_or_explained() {
+    let samples = ["postgres://me:p%40ss@[::1]:5432/db?sslmode=verify-full&sslrootcert=ca.pem&connect_timeout=3"];
+    factline_fuzz::fuzz(&samples, 1000, |url| Address::parse("url", "absent".as_ref(), url).err().unwrap_or_default());
+}

@@ -255,3 +255,10 @@ async fn check_functions(client: &Client, sql: &str) -> Result<(), Failure> {
 fn denied(cause: impl ToString) -> Failure {
     FailureKind::Denied.because(cause)
 }
+
+#[test]
+fn fuzzed_statements_are_classified() {
+    let samples =
+        ["/* a /* b */ */ (with é as (select 1) table é)", "-- x\rcreate or replace view v cascade", "; copy t"];
+    factline_fuzz::fuzz(&samples, 3000, |sql| format!("{} {:?}", cascades(sql), check_kind(sql, true)));
+}
