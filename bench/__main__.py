@@ -5,12 +5,14 @@ import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from bench import deploy, for_each, steps, waiting, workflow
+from bench import deploy, effects, floor, for_each, steps, waiting, workflow
 from bench.host import ROOT, HostError
 from bench.scenario import Options, Row
 
 SCENARIOS: dict[str, Callable[[Options], Iterable[Row]]] = {
     "steps": steps.measure,
+    "effects": effects.measure,
+    "floor": floor.measure,
     "deploy": deploy.measure,
     "waiting": waiting.measure,
     "for_each": for_each.measure,

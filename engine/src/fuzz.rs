@@ -59,7 +59,7 @@ fn pages_fail_or_render() {
 #[test]
 fn spans_and_times_fail_or_can_be_used() {
     fuzz(&["30s", "1.5h", "2 days", "1h 30m", "PT5M", "2026-01-31", "2026-01-31T10:00:00+02:00"], 3000, |text| {
-        let span = from_value::<Period>(&text.into()).map(|span| (span.after(Timestamp::MAX), span.to_string()));
+        let span = from_value::<Period>(text.into()).map(|span| (span.after(Timestamp::MAX), span.to_string()));
         format!("{:?} {:?}", span.is_ok(), parse_time(text, Timestamp::UNIX_EPOCH).err())
     });
 }

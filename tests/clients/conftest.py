@@ -25,9 +25,13 @@ class ObservedHost(Host):
 
 
 @pytest.fixture(scope="session")
-def new_host(tmp_path_factory):
+def binary():
+    return Path(os.environ.get("FACTLINE_BIN", ROOT / "target/debug/factline")).resolve()
+
+
+@pytest.fixture(scope="session")
+def new_host(binary, tmp_path_factory):
     """Makes a host on a new home, given its settings and its playbook files."""
-    binary = Path(os.environ.get("FACTLINE_BIN", ROOT / "target/debug/factline")).resolve()
     assert binary.is_file(), f"no binary at {binary}: run `cargo build`, or set FACTLINE_BIN"
 
     def make(settings, playbooks):
