@@ -1,7 +1,8 @@
 //! A seeded mutation fuzzer that runs as an ordinary test, on stable Rust.
 //!
 //! It has no coverage to steer by, so it keeps each input whose outcome reads unlike any before.
-//! `FUZZ_SCALE` multiplies the rounds, and `FUZZ_SEED` picks other ones.
+//! `FUZZ_SCALE` multiplies the rounds, and `FUZZ_SEED` picks other ones. For a hang or a stack overflow,
+//! `FUZZ_SHOW=1` with `--nocapture` prints each input first.
 
 use std::collections::HashSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -23,7 +24,7 @@ pub fn fuzz(samples: &[impl AsRef<str>], rounds: u64, mut parse: impl FnMut(&str
     let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().expect("a whole number"));
     let mut random = StdRng::seed_from_u64(setting("FUZZ_SEED", 0));
     let mut corpus: Vec<String> = samples.iter().map(|sample| sample.as_ref().to_owned()).collect();
-    let mut outcomes = HashSet::new();
+    let (mut outcomes, shows_inputs) = (HashSet::new(), setting("FUZZ_SHOW", 0) == 1);
     for _ in 0..rounds * setting("FUZZ_SCALE", 1) {
         // Half start from a sample, since most of what was kept is already broken.
         let among = if random.random() { samples.len() } else { corpus.len() };
@@ -32,6 +33,9 @@ pub fn fuzz(samples: &[impl AsRef<str>], rounds: u64, mut parse: impl FnMut(&str
             input = mutate(&input, &corpus[random.random_range(..corpus.len())], &mut random);
         }
         input.truncate(input.floor_char_boundary(LARGEST_INPUT));
+        if shows_inputs {
+            eprintln!("{input:?}");
+        }
         let outcome = catch_unwind(AssertUnwindSafe(|| parse(&input))).unwrap_or_else(|_| panic!("on {input:?}"));
         if corpus.len() < LARGEST_CORPUS && outcomes.insert(gist(&outcome)) {
             corpus.push(input);
