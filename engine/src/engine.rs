@@ -72,7 +72,7 @@ impl Engine {
         let engine = Self(Arc::new(Shared { bus, verbs, secrets, catalog, policy, requests, inbox }));
 
         let scheduler = Scheduler::new(engine.0.clone(), publisher, mode, workspace);
-        let thread = std::thread::Builder::new().name("scheduler".into()).stack_size(16 << 20);
+        let thread = std::thread::Builder::new().name("scheduler".into()).stack_size(crate::STACK_BYTES);
         thread.spawn(move || scheduler.work(&commands)).map_err(|error| Error::Unavailable(error.to_string()))?;
         if let Err(error) = engine.ask(Scheduler::recover).await {
             engine.stop(Duration::ZERO).await;

@@ -51,9 +51,28 @@ fn pages_fail_or_render() {
         "{% macro cell(x) %}{{ x }}{% endmacro %}{% filter upper %}{{ cell(text) }}{% endfilter %}",
     ];
     let data = trigger().data.value().clone();
-    fuzz(&pages, 1000, |page| {
-        check_page(page).and_then(|()| render_page(page, Value::clone(&data))).err().unwrap_or_default()
+    on_a_host_thread(move || fuzz(&pages, 1000, |page| outcome_of_page(page, &data)));
+}
+
+#[test]
+fn the_deepest_pages_are_refused_or_fit_on_the_stack() {
+    on_a_host_thread(|| {
+        let page = |elifs: usize| {
+            let (open, close) = ("{% if true %}".repeat(140), "{% endif %}".repeat(140));
+            let (chain, expression) = ("{% elif false %}".repeat(elifs), "not ".repeat(590));
+            format!("{open}{{% if false %}}{chain}{{% else %}}{{{{ {expression}1 }}}}{{% endif %}}{close}")
+        };
+        assert_eq!(outcome_of_page(&page(200), &json!({})), "");
+        assert!(outcome_of_page(&page(5000), &json!({})).contains("more than 200 `elif`s"));
     });
+}
+
+fn outcome_of_page(page: &str, data: &Value) -> String {
+    check_page(page).and_then(|()| render_page(page, data.clone())).err().unwrap_or_default()
+}
+
+fn on_a_host_thread(work: impl FnOnce() + Send + 'static) {
+    std::thread::Builder::new().stack_size(crate::STACK_BYTES).spawn(work).unwrap().join().unwrap();
 }
 
 #[test]

@@ -49,3 +49,6 @@ pub use verb::{
     Answer, Ask, Attachments, Call, Contract, Declared, Effect, Environment, Findings, Page, PastTurn, Playbooks,
     Reply, ToolCall, Turn, Verb, Verbs, Wait, Work, inline_schema,
 };
+
+/// For each thread that may compile or evaluate an expression, whose limits assume this much.
+pub const STACK_BYTES: usize = 16 << 20;

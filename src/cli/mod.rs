@@ -21,6 +21,7 @@ use std::sync::{Arc, LazyLock};
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
+use factline_engine::STACK_BYTES;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -93,7 +94,8 @@ pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let (json, is_host) = (cli.json, matches!(cli.command, Command::Serve));
     start_logging(is_host);
-    let result = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();
+    let result = runtime.map_err(anyhow::Error::from).and_then(|runtime| {
         let result = runtime.block_on(dispatch(cli));
         runtime.shutdown_background();
         result

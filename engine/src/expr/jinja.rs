@@ -14,6 +14,9 @@ const FUEL: u64 = 2_000_000;
 /// A long chain of operators makes a tree as deep, and the compiler walks it recursively.
 pub(super) const MAX_TOKENS: usize = 600;
 
+/// So does a chain of `elif`, whose depth the parser does not limit.
+const MOST_ELIFS: usize = 200;
+
 pub(super) static VALUES: LazyLock<Environment> = LazyLock::new(|| environment(UndefinedBehavior::Strict));
 pub(super) static CONDITIONS: LazyLock<Environment> = LazyLock::new(|| environment(UndefinedBehavior::SemiStrict));
 
@@ -58,12 +61,19 @@ fn describe_in_page(error: &Error) -> String {
 
 /// Reports a syntax error in a page's template.
 pub fn check_page(template: &str) -> Result<(), String> {
-    let mut in_tag = 0;
+    let (mut in_tag, mut elifs) = (0, 0);
     for token in tokenize(template, false, Default::default()) {
         let (token, span) = token.map_err(|error| describe_in_page(&error))?;
         in_tag = if matches!(token, Token::VariableStart | Token::BlockStart) { 0 } else { in_tag + 1 };
         if in_tag > MAX_TOKENS {
             return Err(format!("line {}: the expression has more than {MAX_TOKENS} parts", span.start_line));
+        }
+        elifs += usize::from(matches!(token, Token::Ident("elif")));
+        if elifs > MOST_ELIFS {
+            return Err(format!(
+                "line {}: more than {MOST_ELIFS} `elif`s; look the value up in a map",
+                span.start_line
+            ));
         }
     }
     PAGES.template_from_str(template).map(drop).map_err(|error| describe_in_page(&error))
