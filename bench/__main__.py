@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from bench import deploy, effects, floor, for_each, steps, waiting, workflow
+from bench import deploy, effects, floor, for_each, history, steps, waiting, workflow
 from bench.host import ROOT, HostError
 from bench.scenario import Options, Row
 
@@ -16,6 +16,7 @@ SCENARIOS: dict[str, Callable[[Options], Iterable[Row]]] = {
     "deploy": deploy.measure,
     "waiting": waiting.measure,
     "for_each": for_each.measure,
+    "history": history.measure,
     "workflow": workflow.measure,
 }
 

@@ -1,6 +1,6 @@
 //! The filters of an audit query, as playbooks and agents write them.
 
-use factline_store::{Fact, Log, Order, Query, Seq, scalar_text};
+use factline_store::{Fact, Log, Query, Seq, scalar_text};
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use uuid::Uuid;
 
 use crate::playbook::Names;
-use crate::{Error, parse_time};
+use crate::{Error, Root, Search, parse_time};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -22,6 +22,9 @@ pub struct FactFilter {
     until: Option<String>,
     /// A credential's user name, `os:<user>` or `playbook:<name>`.
     actor: Option<String>,
+    /// An actor or a `seq`: all that followed from it, also through the playbooks that it deployed.
+    #[schemars(extend("type" = ["string", "integer"]))]
+    caused_by: Option<Value>,
     /// The `correlation_id` that a request shares with all that it set off.
     correlation: Option<String>,
     /// Dotted paths into the fact, each with the value that it must have, as in `{playbook: nightly}`.
@@ -63,12 +66,8 @@ impl FactFilter {
         log: &Log,
         now: Timestamp,
     ) -> Result<impl Iterator<Item = factline_store::Result<Fact>> + use<>, Error> {
-        let before = self.before.unwrap_or(log.head()? + 1);
-        let mut query = Query { before: Some(before), ..self.query(now).map_err(Error::Refused)? };
-        if let Some(last) = self.last {
-            let left_out = log.scan(query.clone(), Order::NewestFirst).nth(last).transpose()?;
-            query.after = left_out.map_or(query.after, |fact| fact.seq);
-        }
-        Ok(log.scan(query, Order::OldestFirst).take(self.limit.unwrap_or(usize::MAX)))
+        let query = Query { before: self.before, ..self.query(now).map_err(Error::Refused)? };
+        let caused_by = self.caused_by.as_ref().map(|root| Root::from(&*scalar_text(root)));
+        Ok(Search { query, caused_by, last: self.last }.find(log)?.take(self.limit.unwrap_or(usize::MAX)))
     }
 }

@@ -13,6 +13,7 @@ mod secrets;
 mod serve;
 mod session;
 mod time;
+mod verify;
 
 use std::io::{ErrorKind, IsTerminal};
 use std::path::PathBuf;
@@ -62,7 +63,7 @@ enum Command {
     /// Remove a playbook
     Remove(playbooks::Named),
     /// List the installed playbooks
-    Playbooks,
+    Playbooks(playbooks::ListArgs),
     /// Call a published tool
     Call(requests::CallArgs),
     /// Append a Fact.App.* fact
@@ -72,6 +73,10 @@ enum Command {
     Secret(secrets::Command),
     /// Print facts from the log, oldest first
     Facts(facts::Args),
+    /// Print the chain of causes of a fact or a run, root first
+    Why(facts::WhyArgs),
+    /// Check that no fact was edited, removed, inserted or reordered
+    Verify(verify::Args),
     /// List runs, newest first, or show one
     Runs(runs::Args),
     /// Stop a run
@@ -125,11 +130,13 @@ async fn dispatch(cli: Cli) -> Result<()> {
         Command::Deploy(args) => playbooks::deploy(home, args, out).await,
         Command::Rollback(args) => playbooks::rollback(home, args, out).await,
         Command::Remove(args) => playbooks::remove(home, args, out).await,
-        Command::Playbooks => playbooks::list(home, out).await,
+        Command::Playbooks(args) => playbooks::list(home, args, out).await,
         Command::Call(args) => requests::call(home, args, out).await,
         Command::Emit(args) => requests::emit(home, args, out).await,
         Command::Secret(command) => secrets::run(home, command, out).await,
         Command::Facts(args) => facts::print(&home, args, out).await,
+        Command::Why(args) => facts::why(&home, &args, out),
+        Command::Verify(args) => verify::verify(&home, args, out),
         Command::Runs(args) => runs::print(&home, args, out),
         Command::Cancel(which) => runs::cancel(home, which, out).await,
         Command::Resume(which) => runs::resume(home, which, out).await,

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::output::{note, printable, short_time};
 use super::session::Session;
+use super::time::Moment;
 use super::{Output, Reported};
 use crate::home::{Home, read_text};
 use crate::host::{Operation, summary};
@@ -50,6 +51,13 @@ pub struct RollbackArgs {
     /// [default: the one before]
     #[arg(long, visible_alias = "to")]
     version: Option<u32>,
+}
+
+#[derive(clap::Args)]
+pub struct ListArgs {
+    /// What was installed at a time, or just after a fact
+    #[arg(long, value_name = "TIME|SEQ", value_parser = Moment::parse)]
+    at: Option<Moment>,
 }
 
 pub fn verbs(home: &Home, settings: &Settings) -> Verbs {
@@ -146,9 +154,13 @@ pub async fn remove(home: Home, Named { name, namespace }: Named, out: Output) -
     out.either(&result, format_args!("Removed {}/{}.", scalar_text(&result["namespace"]), scalar_text(&result["name"])))
 }
 
-pub async fn list(home: Home, out: Output) -> Result<()> {
-    Session::once(home.clone(), Operation::LoadFiles).await?;
-    let catalog = Catalog::load(&home.read_log()?, &verbs(&home, &Settings::default()), i64::MAX)?;
+pub async fn list(home: Home, ListArgs { at }: ListArgs, out: Output) -> Result<()> {
+    if at.is_none() {
+        Session::once(home.clone(), Operation::LoadFiles).await?;
+    }
+    let log = home.read_log()?;
+    let seq = at.map_or(Ok(i64::MAX), |at| at.seq(&log))?;
+    let catalog = Catalog::load(&log, &verbs(&home, &Settings::default()), seq)?;
     let cells = |one: &Value| {
         let text = |field| scalar_text(&one[field]).into_owned();
         let routes = one["routes"].as_array().into_iter().flatten().filter(|_| one["trigger"] != "tool");
@@ -163,6 +175,9 @@ pub async fn list(home: Home, out: Output) -> Result<()> {
         ]
     };
     let headings = ["NAME", "NAMESPACE", "VERSION", "TRIGGER", "DEPLOYED", "BY"];
-    let empty = "No playbooks yet. Save one in playbooks/, or run `factline deploy FILE`.";
+    let empty = match at {
+        Some(_) => "No playbook was installed then.",
+        None => "No playbooks yet. Save one in playbooks/, or run `factline deploy FILE`.",
+    };
     out.list(&catalog.all().map(|one| summary(one)).collect::<Vec<_>>(), headings, cells, empty)
 }

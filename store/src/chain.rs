@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
+use crate::entry::digest_of;
 use crate::{Draft, Fact, Seq, format_time};
 
 /// The end of the log. There is one for each open log, so whoever holds it decides the order.
@@ -34,7 +35,7 @@ impl Chain {
         self.seq += 1;
         let Draft { kind, origin, data } = draft;
         let (id, salt): (_, [u8; 16]) = (Uuid::now_v7(), rand::random());
-        let digest: [u8; 32] = Sha256::new().chain_update(salt).chain_update(data.text()).finalize().into();
+        let digest = digest_of(&salt, data.text());
 
         let lines = &mut self.scratch;
         lines.clear();
@@ -47,11 +48,11 @@ impl Chain {
         push_hex_line(lines, &digest);
         self.hash = Sha256::digest(&lines).into();
 
-        Fact { seq: self.seq, id, time: self.time, kind, origin, data, hash: self.hash, salt }
+        Fact { seq: self.seq, id, time: self.time, kind, origin, data, hash: self.hash, salt, is_erased: false }
     }
 }
 
-fn push_hex_line(lines: &mut Vec<u8>, hash: &[u8; 32]) {
+pub(crate) fn push_hex_line(lines: &mut Vec<u8>, hash: &[u8; 32]) {
     let mut line = [b'\n'; 65];
     let _ = hex::encode_to_slice(hash, &mut line[..64]);
     lines.extend(line);

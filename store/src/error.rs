@@ -20,6 +20,9 @@ pub enum Error {
     #[error("fact {seq} is damaged ({cause}); restore the log from a backup")]
     Damaged { seq: i64, cause: String },
 
+    #[error(transparent)]
+    Broken(crate::Fault),
+
     /// The value is refused, because the log could not give it back as it came.
     #[error("{0}")]
     Unstorable(String),

@@ -97,6 +97,8 @@ pub struct Fact {
     pub origin: Origin,
     pub data: Data,
     pub hash: [u8; 32],
+    /// Its payload was erased, and `data` only says so.
+    pub is_erased: bool,
     pub(crate) salt: [u8; 16],
 }
 
@@ -105,7 +107,8 @@ impl Fact {
     pub const ENVELOPE: [&str; 11] =
         ["seq", "id", "time", "type", "source", "actor", "namespace", "correlation_id", "cause", "data", "hash"];
 
-    pub(crate) const COLUMNS: &str = "seq, id, time, type, source, actor, namespace, correlation_id, cause, data, hash";
+    pub(crate) const COLUMNS: &str =
+        "seq, id, time, type, source, actor, namespace, correlation_id, cause, data, hash, salt IS NULL";
 
     /// An envelope field, or else a field of `data`.
     pub fn field(&self, name: &str) -> Option<Cow<'_, Value>> {
@@ -173,6 +176,7 @@ impl Fact {
                 origin,
                 data: Data::stored(row.get(9)?),
                 hash: row.get(10)?,
+                is_erased: row.get(11)?,
                 salt: [0; 16],
             })
         };

@@ -31,6 +31,8 @@ const MIGRATIONS: &[&str] = &["
     CREATE INDEX facts_by_actor ON facts (actor);
     CREATE INDEX facts_by_correlation ON facts (correlation_id);
     CREATE INDEX facts_by_cause ON facts (cause) WHERE cause IS NOT NULL;
+    CREATE TABLE kept (seq INTEGER PRIMARY KEY); -- the facts that the last pruning spared
+    CREATE TABLE links (seq INTEGER PRIMARY KEY, previous BLOB NOT NULL); -- the hash before a fact that follows a gap
     CREATE TABLE schemas (name TEXT PRIMARY KEY, version INTEGER NOT NULL) WITHOUT ROWID;
 "];
 

@@ -5,21 +5,27 @@
 
 mod chain;
 mod data;
+mod entry;
 mod error;
 mod fact;
+mod fault;
 mod format;
 mod log;
 mod query;
 mod scan;
+mod verify;
 mod writer;
 
 pub use chain::Chain;
 pub use data::{Data, MAX_DEPTH, parse_json};
+pub use entry::{ERASED_DATA, Entry, Hash};
 pub use error::{Error, Result};
 pub use fact::{Draft, Fact, Origin, Seq, Source, format_time};
+pub use fault::{Fault, Flaw};
 pub use format::Schema;
 pub use log::Log;
 pub use query::{Query, glob_matches, scalar_text};
 pub use rusqlite as sql;
 pub use scan::{Order, Scan};
+pub use verify::Verified;
 pub use writer::{Batch, Statement, Writer};

@@ -75,6 +75,11 @@ impl Log {
         self.read(|db| get(db, seq))
     }
 
+    /// The `seq` that divides the facts older than `time`, which come before it, from the rest.
+    pub fn first_at(&self, time: jiff::Timestamp) -> Result<Seq> {
+        self.read(|db| crate::scan::first_at(db, time, head(db)?))
+    }
+
     /// Streams the facts that match, a page at a time, with no transaction held in between.
     pub fn scan(&self, query: Query, order: Order) -> Scan {
         Scan::new(self.clone(), query, order)

@@ -181,7 +181,7 @@ fn expand_globs(db: &Connection, globs: &[String]) -> Result<Vec<Key>> {
 }
 
 /// A `seq` before which every fact is older than `time`, and after which none is.
-fn first_at(db: &Connection, time: Timestamp, head: Seq) -> Result<Seq> {
+pub(crate) fn first_at(db: &Connection, time: Timestamp, head: Seq) -> Result<Seq> {
     let mut is_older = db.prepare_cached("SELECT time < ?2 FROM facts WHERE seq >= ?1 ORDER BY seq LIMIT 1")?;
     let time = format_time(time);
     let (mut low, mut high) = (1, head + 1);

@@ -18,5 +18,6 @@ pub(crate) use expression::Expression;
 pub use filters::NAMES as FILTERS;
 pub use jinja::{check_page, render_page};
 pub(crate) use reference::{Reference, Scope, Segment, TriggerScope, resolve_in_fact};
+pub use table::defused;
 pub use template::Template;
 pub(crate) use template::{Rendering, TextRule};

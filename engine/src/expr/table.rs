@@ -60,7 +60,7 @@ fn cell(value: &Value) -> Cow<'_, str> {
 }
 
 /// Puts `'` before text that a spreadsheet would run as a formula.
-fn defused(text: Cow<str>) -> Cow<str> {
+pub fn defused(text: Cow<str>) -> Cow<str> {
     let is_formula = text.starts_with(['\t', '\r', '\n'])
         || text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
     let is_negative_number =

@@ -4,6 +4,7 @@ mod chain;
 mod data;
 mod format;
 mod scan;
+mod verify;
 mod writer;
 
 use std::path::PathBuf;

@@ -1,0 +1,87 @@
+//! `verify`, and the hash recipe of the manual.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+/// A deploy, two notes, a second deploy and a last note.
+fn short_history() -> Home {
+    let home = Home::new();
+    for (name, notes) in [("one", 2), ("two", 1)] {
+        home.on_yaml("deploy", sink(name), &[]).expect(0);
+        (0..notes).for_each(|_| drop(home.cli(&["emit", "Fact.App.Note", r#"{"text": "é\n"}"#]).expect(0)));
+    }
+    home
+}
+
+fn tamper(home: &Home, sql: &str) {
+    home.database("facts.db").execute_batch(sql).unwrap();
+}
+
+#[track_caller]
+pub fn fault(home: &Home, flags: &[&str]) -> (Value, Value) {
+    let verdict = home.cli(&[&["verify", "--json"], flags].concat()).expect(1).json();
+    (verdict["flaw"].clone(), verdict["seq"].clone())
+}
+
+/// Runs the manual's script, which shares nothing with Factline, and gives the head that it computes.
+#[track_caller]
+pub fn head_by_recipe(home: &Home) -> String {
+    let script = include_str!("../../docs/audit.md").split("```python\n").nth(1).unwrap().split("```").next().unwrap();
+    Outcome::of(Command::new("python3").args(["-c", script]).arg(home.path("facts.db"))).expect(0).stdout.trim().into()
+}
+
+#[test]
+fn the_head_is_the_one_that_the_recipe_gives() {
+    let host = short_history().playbook(&echo("echo")).serve();
+    host.post("echo", json!({"text": "\u{0}é\""})).expect(200);
+    host.cli(&["verify"]).expect(0).mentions(&["verified"]);
+    let home = host.stop();
+    let (verdict, facts) = (home.rows(&["verify", "--indexes"]).remove(0), home.facts("*"));
+    assert_eq!((&verdict["seq"], &verdict["hash"]), (&json!(facts.len()), &json!(head_by_recipe(&home))));
+    home.cli(&["verify", "--head", facts[2]["hash"].as_str().unwrap()]).expect(0);
+    home.cli(&["verify", "--head", "abc"]).expect(2).mentions(&["64 hex digits"]);
+}
+
+#[test]
+fn an_edit_is_named_and_never_repaired() {
+    let home = short_history();
+    tamper(&home, "UPDATE facts SET data = '{}' WHERE seq = 2");
+    home.cli(&["verify"]).expect(1).mentions(&["fact 2 was edited", "backup"]);
+    assert_eq!(fault(&home.serve().stop(), &[]), (json!("edited"), json!(2)));
+}
+
+#[test]
+fn a_cut_tail_and_a_rewritten_chain_show_against_an_anchor() {
+    let home = short_history();
+    let head = head_by_recipe(&home);
+    tamper(&home, "DELETE FROM facts WHERE seq = 5");
+    assert_eq!(fault(&home, &["--head", &head]).0, "rewritten");
+    tamper(&home, "DELETE FROM facts WHERE seq > 2");
+    assert_eq!(fault(&home, &[]), (json!("cut"), json!(3)));
+
+    let forged = short_history();
+    forged.cli(&["verify"]).expect(0);
+    let shipped = forged.file("shipped.jsonl", home.read("audit.jsonl"));
+    assert_eq!(fault(&forged, &["--audit", shipped]), (json!("rewritten"), json!(1)));
+    assert_eq!(fault(&forged, &["--head", &head]).0, "rewritten");
+    forged.cli(&["verify", "--audit", "absent.jsonl"]).expect(1).mentions(&["absent.jsonl"]);
+}
+
+#[test]
+fn a_damaged_file_gets_a_diagnosis() {
+    let home = short_history();
+    let page = "SELECT rootpage - 1 FROM sqlite_schema WHERE name = ?";
+    let page = |name| home.database("facts.db").query_row(page, [name], |row| row.get::<_, u32>(0)).unwrap() as usize;
+    let (facts, actors, whole) = (page("facts"), page("facts_by_actor"), std::fs::read(home.path("facts.db")).unwrap());
+    let damage = |page: usize| {
+        let mut bytes = whole.clone();
+        bytes[page * 4096..][..4096].fill(0xAA);
+        home.write("facts.db", bytes)
+    };
+    assert_eq!(fault(&damage(facts), &[]), (json!("damaged"), json!(1)));
+    damage(actors).cli(&["verify", "--indexes"]).expect(1);
+    damage(0).cli(&["verify"]).expect(1).mentions(&["facts.db"]);
+}
