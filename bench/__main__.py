@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from bench import deploy, effects, floor, for_each, history, steps, waiting, workflow
+from bench import deploy, effects, floor, for_each, growth, history, soak, steps, waiting, workflow
 from bench.host import ROOT, HostError
 from bench.scenario import Options, Row
 
@@ -13,11 +13,13 @@ SCENARIOS: dict[str, Callable[[Options], Iterable[Row]]] = {
     "steps": steps.measure,
     "effects": effects.measure,
     "floor": floor.measure,
+    "growth": growth.measure,
     "deploy": deploy.measure,
     "waiting": waiting.measure,
     "for_each": for_each.measure,
     "history": history.measure,
     "workflow": workflow.measure,
+    "soak": soak.measure,
 }
 
 

@@ -43,7 +43,10 @@ def run(command: list[str]) -> tuple[float, float]:
     """Its seconds and its peak memory in MiB. Linux only."""
     start = time.perf_counter()
     child = os.posix_spawnp(
-        command[0], command, os.environ, file_actions=[(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+        command[0],
+        command,
+        os.environ,
+        file_actions=[(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)],
     )
     _, status, usage = os.wait4(child, 0)
     if status != 0:
@@ -75,5 +78,7 @@ def measure(options: Options) -> Iterator[Row]:
         memory.append(peak)
     yield row("sha256sum, s", hashed)
     yield row("verify, s", verified)
-    yield row("verify / sha256sum", [own / plain for own, plain in zip(verified, hashed, strict=True)])
+    yield row(
+        "verify / sha256sum", [own / plain for own, plain in zip(verified, hashed, strict=True)]
+    )
     yield row("verify, peak RSS MiB", memory)

@@ -72,8 +72,8 @@ class Host:
         return {"authorization": f"Basic {encoded}"}
 
     @contextmanager
-    def serving(self) -> Iterator["Host"]:
-        """Run the host for the length of the block, and insist on a clean stop."""
+    def serving(self, exit_code: int = 0) -> Iterator["Host"]:
+        """Run the host for the length of the block, and insist on this way of ending."""
         command = [*self.command, "serve"]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
             try:
@@ -84,7 +84,7 @@ class Host:
                 yield self
             finally:
                 _stop(process)
-        if process.returncode != 0:
+        if process.returncode != exit_code:
             raise HostError(f"the host exited with {process.returncode}")
 
 

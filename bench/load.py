@@ -45,6 +45,15 @@ def apply_load(host: Host, call: Call, answer: object, connections: int, seconds
 
 
 def peak_rss_mib(host: Host) -> float:
-    """The most memory that the host has held since it started. Linux only."""
+    """The most memory that the host has held since it started."""
+    return _memory_mib(host, "VmHWM:")
+
+
+def rss_mib(host: Host) -> float:
+    return _memory_mib(host, "VmRSS:")
+
+
+def _memory_mib(host: Host, field: str) -> float:
+    """Linux only."""
     lines = Path(f"/proc/{host.pid}/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM:")) / 1024
+    return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024

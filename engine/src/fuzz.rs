@@ -30,7 +30,7 @@ fn trigger() -> Fact {
 #[test]
 fn expressions_fail_or_give_what_the_log_can_hold() {
     let trigger = trigger();
-    fuzz(EXPRESSIONS, 1500, |text| {
+    let evaluate = move |text: &str| {
         let (written, scope, mut errors) = (Value::from(text), TriggerScope(&trigger), Vec::new());
         let _ = Condition::parse(&written).map(|condition| condition.holds(&scope));
         for rule in [TextRule::Data, TextRule::Url] {
@@ -40,7 +40,8 @@ fn expressions_fail_or_give_what_the_log_can_hold() {
             }
         }
         errors.concat()
-    });
+    };
+    on_a_host_thread(|| fuzz(EXPRESSIONS, 1500, evaluate));
 }
 
 #[test]

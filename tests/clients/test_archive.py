@@ -27,7 +27,8 @@ def test_the_archive_unpacks_to_a_host_its_completions_and_a_sound_unit(binary, 
     unit = prefix / "lib/systemd/system/factline.service"
     unit.write_text(unit.read_text().replace("/usr/local", str(prefix)))
     verdict = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True)
-    assert verdict.returncode == 0 and "factline" not in verdict.stderr, verdict.stderr
+    assert verdict.returncode == 0, verdict.stderr
+    assert "factline" not in verdict.stderr
     # The exposure runs from 0 to 100.
     exposure = ["systemd-analyze", "security", "--offline=true", "--threshold=20", unit]
     subprocess.run(exposure, check=True)
