@@ -1,12 +1,14 @@
 //! The Factline host: settings, credentials, the gateway, MCP and the command line.
 
 mod cli;
+mod console;
 mod control;
 #[cfg(test)]
 mod fuzz;
 mod home;
 mod host;
 mod http;
+mod logging;
 mod mcp;
 mod reference;
 mod settings;

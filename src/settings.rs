@@ -26,6 +26,7 @@ pub struct Settings {
     pub mail: Option<MailSettings>,
     pub python: factline_verbs::PythonSettings,
     pub limits: Limits,
+    pub log: crate::logging::LogSettings,
     pub prices: BTreeMap<String, Price>,
     pub tools: ToolSettings,
     /// The file as it was written, for telling what an edit changed.

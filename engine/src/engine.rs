@@ -55,6 +55,7 @@ pub(crate) struct Shared {
     pub policy: RwLock<Policy>,
     /// Requests that have no answer yet.
     pub requests: AtomicUsize,
+    pub activity: parking_lot::Mutex<projections::activity::Activity>,
     pub inbox: mpsc::Sender<Command>,
 }
 
@@ -69,7 +70,16 @@ impl Engine {
         crate::ops::load_secrets(bus.log(), &secrets)?;
         let (inbox, commands) = mpsc::channel();
         let (catalog, policy, requests) = (Arc::default(), RwLock::new(policy), AtomicUsize::new(0));
-        let engine = Self(Arc::new(Shared { bus, verbs, secrets, catalog, policy, requests, inbox }));
+        let engine = Self(Arc::new(Shared {
+            bus,
+            verbs,
+            secrets,
+            catalog,
+            policy,
+            requests,
+            activity: Default::default(),
+            inbox,
+        }));
 
         let scheduler = Scheduler::new(engine.0.clone(), publisher, mode, workspace);
         let thread = std::thread::Builder::new().name("scheduler".into()).stack_size(crate::STACK_BYTES);

@@ -58,9 +58,11 @@ kinds! {
     AUTH_FAILED = "Fact.Auth.Failed", ["address", "user", "listener", "route", "reason"],
         "A sign-in failed, or a route's `auth` refused a request. Only so many a second are recorded.";
     LOCKED_OUT = "Fact.Auth.LockedOut", ["address", "until"], "An address guessed the deploy password too often.";
+    SIGNED_IN = "Fact.Auth.SignedIn", ["address", "with"], "Someone signed in to the console, `with` a `credential` or a `link`.";
+    SIGNED_OUT = "Fact.Auth.SignedOut", ["address"], "Someone signed out of the console.";
     FIRED = "Fact.Schedule.Fired", ["scheduled_for", "playbook"], "A time of a playbook's `cron` or `every` has come.";
-    APPROVAL_REQUESTED = "Fact.Approval.Requested", ["run", "playbook", "step", "path", "message", "approvers"],
-        "A run waits for a person.";
+    APPROVAL_REQUESTED = "Fact.Approval.Requested", ["run", "playbook", "step", "path", "message", "approvers", "ask"],
+        "A run waits for a person. `ask` is `text` if the answer is their comment.";
     APPROVAL_DECIDED = "Fact.Approval.Decided", ["run", "playbook", "step", "path", "approved", "by", "comment"],
         "A person approved or rejected.";
     PAGE_PUBLISHED = "Fact.Page.Published", ["name", "public", "html"], "A page was published at `/pages/{name}`.";

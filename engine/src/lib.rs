@@ -41,7 +41,8 @@ pub use playbook::{
     compile_input_schema, playbook_schema,
 };
 pub use projections::{
-    RunQuery, RunReport, RunSummary, StepReport, find_run, list_runs, mark, page, report, written_secrets,
+    RunQuery, RunReport, RunSummary, StepReport, Tally, count_approvals, count_runs, find_run, list_runs, mark, page,
+    page_of_runs, pending_approvals, report, written_secrets,
 };
 pub use run::{FileRun, Status};
 pub use scheduler::{Outcome, Response, RunError};

@@ -15,7 +15,7 @@ mod session;
 mod time;
 mod verify;
 
-use std::io::{ErrorKind, IsTerminal};
+use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::{Arc, LazyLock};
@@ -23,9 +23,6 @@ use std::sync::{Arc, LazyLock};
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 use factline_engine::STACK_BYTES;
-use tracing::Level;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
 use crate::home::Home;
 use output::{Output, Reported, printable};
@@ -50,6 +47,8 @@ enum Command {
     Init,
     /// Run the host
     Serve,
+    /// Print a link that signs you in to the running host's web console, once
+    Console,
     /// Run one playbook file to its end, with the current folder as its workspace
     Run(run::Args),
     /// Report every problem in playbook files
@@ -98,7 +97,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let (json, is_host) = (cli.json, matches!(cli.command, Command::Serve));
-    start_logging(is_host);
+    crate::logging::start(is_host);
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();
     let result = runtime.map_err(anyhow::Error::from).and_then(|runtime| {
         let result = runtime.block_on(dispatch(cli));
@@ -124,6 +123,7 @@ async fn dispatch(cli: Cli) -> Result<()> {
     match cli.command {
         Command::Init => serve::init(home, out).await,
         Command::Serve => serve::serve(home, out).await,
+        Command::Console => serve::console(&home, out).await,
         Command::Run(args) => run::run(home, args, out).await,
         Command::Check(args) => playbooks::check(&home, &args, out),
         Command::Schedule(args) => schedule::print(&home, args, out),
@@ -146,15 +146,6 @@ async fn dispatch(cli: Cli) -> Result<()> {
         Command::Schema => reference::schema(&home, out),
         Command::Completions(args) => reference::completions(&args),
     }
-}
-
-/// Libraries log requests and URLs, which can hold secrets, so only our own crates are heard.
-fn start_logging(is_host: bool) {
-    let own = if is_host { Level::INFO } else { Level::WARN };
-    let targets = Targets::new().with_target("factline", own).with_target("factline_verbs", Level::INFO);
-    let lines =
-        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
-    tracing_subscriber::registry().with(lines.with_ansi(std::io::stderr().is_terminal())).with(targets).init();
 }
 
 /// `os:<user>`, for the user that this process runs as.

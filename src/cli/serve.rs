@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use factline_engine::{Mode, kinds};
 use factline_store::{Draft, Origin};
 use futures_util::future::join_all;
@@ -12,10 +12,10 @@ use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::Output;
+use super::{Output, os_actor};
 use crate::control::{Contact, Control};
 use crate::home::{Certificate, Home, HomeLock};
-use crate::host::{Host, Reloader};
+use crate::host::{Host, Operation, Reloader};
 use crate::http::{self, Listener};
 use crate::settings::Settings;
 
@@ -48,6 +48,7 @@ pub async fn serve(home: Home, out: Output) -> Result<()> {
     let lock = take(&home).await?;
     // Whatever can fail comes before recovery, so that a host that cannot start has done nothing.
     let settings = Settings::load(&home.settings())?;
+    settings.log.apply();
     let gateway = Listener::bind(settings.gateway.listen, "gateway.listen").await?;
     let edge = if settings.edge.enabled {
         let listener = Listener::bind(settings.edge.listen, "edge.listen").await?;
@@ -72,9 +73,10 @@ async fn run(
     let reloader = Reloader::catch_up(host.clone()).await?;
     let boot = json!({"version": env!("CARGO_PKG_VERSION"), "playbooks": host.engine.catalog().all().len()});
     host.engine.append(Draft::new(kinds::BOOT, Origin::system(), &boot)?).await?;
+    let (gateway_url, edge_url) = (gateway.url()?, edge.as_ref().map(Listener::url).transpose()?);
+    host.console.serve_at(&gateway_url);
     let control = Control::listen(host).await?;
 
-    let (gateway_url, edge_url) = (gateway.url()?, edge.as_ref().map(Listener::url).transpose()?);
     let (router, listeners) = (http::router(host), std::iter::once(gateway).chain(edge));
     let serving =
         join_all(listeners.map(|listener| tokio::spawn(listener.serve(host.clone(), router.clone(), stop.clone()))));
@@ -86,6 +88,16 @@ async fn run(
     tracing::info!("stopping; finishing what is in flight");
     let _ = tokio::time::timeout(GRACE, async { tokio::join!(serving, control.close()) }).await;
     Ok(())
+}
+
+pub async fn console(home: &Home, out: Output) -> Result<()> {
+    home.require()?;
+    let answer = match Contact::of(home).filter(|owner| owner.is_host) {
+        Some(host) => host.ask(&os_actor(), &Operation::ConsoleLink).await,
+        None => None,
+    };
+    let link = answer.context("the console needs a running host; start one with `factline serve`")??;
+    out.either(&link, link["url"].as_str().unwrap_or_default())
 }
 
 async fn take(home: &Home) -> Result<HomeLock> {
@@ -146,6 +158,7 @@ fn welcome(host: &Host, gateway: &str, edge: Option<&str>) -> String {
   home     {home}
   gateway  {gateway}
   edge     {edge}
+  console  {gateway}/console (`factline console` prints a link that signs you in)
 
 Try it:
   {try_it}

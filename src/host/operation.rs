@@ -26,6 +26,7 @@ pub enum Operation {
     Decide { run: Uuid, verdict: Verdict },
     PutSecret { key: String, value: String },
     RemoveSecret { key: String },
+    ConsoleLink,
 }
 
 impl Operation {
@@ -81,6 +82,7 @@ impl Host {
                 }
                 result
             }
+            Operation::ConsoleLink => self.console.link(by.actor)?,
             Operation::RemoveSecret { key } => {
                 engine.remove_secret(key.clone(), by).await.map(|()| json!({"removed": true, "key": key}))?
             }

@@ -132,6 +132,7 @@ impl Reloader {
         {
             tracing::warn!("changes to `gateway.listen` and `[edge]` take effect at the next start");
         }
+        settings.log.apply();
         host.engine.set_policy(settings.policy());
         host.resources.configure(settings.for_verbs());
         *host.settings.write() = settings.clone();

@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 use super::{Host, arguments};
 use crate::settings::ToolEntry;
 
+#[derive(Serialize)]
 pub struct ToolInfo {
     pub name: String,
     pub description: String,

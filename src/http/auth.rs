@@ -167,7 +167,7 @@ impl Refusal {
         Self::unauthorized(format!("{error}; {}", Self::HOW_TO_SIGN_IN))
     }
 
-    fn unauthorized(error: String) -> Self {
+    pub fn unauthorized(error: String) -> Self {
         Self::new(StatusCode::UNAUTHORIZED, error)
             .with_header(header::WWW_AUTHENTICATE, HeaderValue::from_static("Basic realm=\"Factline\""))
     }

@@ -38,8 +38,12 @@ pub fn router(host: &Arc<Host>) -> Router {
         .route("/pages/{name}", get(pages::show))
         .route("/pages/{name}/", get(pages::show))
         .merge(crate::mcp::router(host))
+        .merge(crate::console::router(host))
         .fallback(async || {
-            Refusal::new(StatusCode::NOT_FOUND, "nothing is here; playbooks answer at /in/{route}, and MCP at /mcp")
+            Refusal::new(
+                StatusCode::NOT_FOUND,
+                "nothing is here; playbooks answer at /in/{route}, MCP at /mcp, and the console at /console",
+            )
         })
         .with_state(host.clone())
 }

@@ -4,6 +4,7 @@ mod alerts;
 mod audit;
 mod commands;
 mod concurrency;
+mod console;
 mod control_flow;
 mod crashes;
 mod dedupe;

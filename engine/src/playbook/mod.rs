@@ -159,6 +159,24 @@ impl Playbook {
         self.steps[..self.main_steps].iter().map(|step| (&*step.id, step.verb.contract.name))
     }
 
+    /// Each step with the ids of those that it needs, for drawing.
+    pub fn graph(&self) -> impl Iterator<Item = serde_json::Value> {
+        self.steps.iter().enumerate().map(|(position, step)| {
+            let features = [
+                ("if", step.condition.is_some()),
+                ("for_each", step.for_each.is_some()),
+                ("repeat", step.repeat.is_some()),
+                ("retry", step.retry.is_some()),
+                ("sensitive", step.sensitive),
+            ];
+            serde_json::json!({
+                "id": step.id, "verb": step.verb.contract.name, "on_failure": position >= self.main_steps,
+                "needs": Vec::from_iter(step.needs.iter().map(|&need| &self.steps[need].id)),
+                "has": Vec::from_iter(features.into_iter().filter_map(|(key, has)| has.then_some(key))),
+            })
+        })
+    }
+
     pub fn secrets(&self) -> BTreeSet<&str> {
         let templates = self.steps.iter().map(|step| &step.with).chain(self.servers.values());
         templates.flat_map(Template::secrets).chain(self.auth().secret()).collect()

@@ -3,13 +3,17 @@
 //! They change in the same commit as the facts that they follow from, so start-up reads them and
 //! not the log.
 
+pub(crate) mod activity;
+pub(crate) mod approvals;
 mod report;
 pub(crate) mod runs;
 
 use factline_store::{Fact, Log, Result, Schema, Seq, Statement, statement};
 
+pub use activity::Tally;
+pub use approvals::{count_approvals, pending_approvals};
 pub use report::{RunReport, StepReport, report};
-pub use runs::{RunQuery, RunSummary, find as find_run, list_runs};
+pub use runs::{RunQuery, RunSummary, count_runs, find as find_run, list_runs, page_of_runs};
 
 use crate::{Page, kinds};
 
@@ -38,6 +42,19 @@ pub const SCHEMA: Schema = Schema {
             parked TEXT              -- what wakes it, while it waits
         ) WITHOUT ROWID;
         CREATE INDEX runs_by_status ON runs (status, run) WHERE status <> 'completed';
+        CREATE TABLE approvals (
+            seq INTEGER PRIMARY KEY, -- of its Requested fact
+            run TEXT NOT NULL,
+            path TEXT NOT NULL,
+            attempt INTEGER NOT NULL,
+            UNIQUE (run, path, attempt)
+        );
+        CREATE TABLE activity (
+            width INTEGER,           -- of a period, in seconds
+            start INTEGER,
+            tally TEXT NOT NULL,     -- of the runs that ended in it
+            PRIMARY KEY (width, start)
+        ) WITHOUT ROWID;
         CREATE TABLE pages (name TEXT PRIMARY KEY, namespace TEXT NOT NULL, seq INTEGER NOT NULL) WITHOUT ROWID;
         CREATE TABLE schedules (
             playbook TEXT PRIMARY KEY, -- as namespace/name

@@ -89,6 +89,35 @@ pub fn list_runs(log: &Log, query: &RunQuery) -> Result<Vec<RunSummary>> {
     log.rows(&sql, (query.status.map(Status::as_str), &query.playbook, before, limit), summary)
 }
 
+/// Like [`list_runs`], with the `before` of the next page. It looks at only so many runs, so a page can be
+/// short, or empty, and still have a next. `playbook` may be `namespace/name`.
+pub fn page_of_runs(log: &Log, query: &RunQuery) -> Result<(Vec<RunSummary>, Option<Uuid>)> {
+    const MOST_EXAMINED: u32 = 10_000;
+    let indexed = match query.status {
+        None | Some(Status::Completed) => "TRUE",
+        Some(_) => "status = ?1 AND status <> 'completed'",
+    };
+    let window = format!("SELECT * FROM runs WHERE {indexed} AND run < ?2 ORDER BY run DESC");
+    let (status, before) = (query.status.map(Status::as_str), query.before.unwrap_or(Uuid::max()).to_string());
+    let matches = "(?1 IS NULL OR status = ?1) AND (?3 IS NULL OR ?3 IN (playbook, namespace || '/' || playbook))";
+    let sql = format!("SELECT * FROM ({window} LIMIT {MOST_EXAMINED}) WHERE {matches} LIMIT ?4");
+    let mut runs = log.rows(&sql, (status, &before, &query.playbook, query.limit as i64 + 1), summary)?;
+    let next = if runs.len() > query.limit {
+        runs.pop();
+        runs.last().map(|last| last.run)
+    } else {
+        let last_examined = format!("{window} LIMIT 1 OFFSET {}", MOST_EXAMINED - 1);
+        log.row(&last_examined, (status, &before), summary)?.map(|last| last.run)
+    };
+    Ok((runs, next))
+}
+
+/// How many runs have a status other than `completed`. Counts no further than `most`.
+pub fn count_runs(log: &Log, status: Status, most: u32) -> Result<u32> {
+    let sql = "SELECT count(*) FROM (SELECT 1 FROM runs WHERE status = ? AND status <> 'completed' LIMIT ?)";
+    Ok(log.row(sql, (status.as_str(), most), |row| row.get(0))?.unwrap_or(0))
+}
+
 pub fn find(log: &Log, run: Uuid) -> Result<Option<RunSummary>> {
     log.row("SELECT * FROM runs WHERE run = ?", [run.to_string()], summary)
 }

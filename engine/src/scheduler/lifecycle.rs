@@ -1,7 +1,7 @@
 //! Where runs are kept. One that can move is in memory; one that only waits is a few bytes here,
 //! and is read back from its facts when something happens to it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use factline_store::{Data, Draft, Fact, Origin, Seq, statement};
@@ -12,9 +12,10 @@ use uuid::Uuid;
 
 use super::start::acting;
 use super::{Outcome, Scheduler, Timer};
+use crate::projections::approvals;
 use crate::projections::runs::{Parked, RunRow};
 use crate::run::{Attempt, Cause, Change, Event, Run};
-use crate::{Attachments, Error, FailureKind, Limits, Masker, Mode, Status, kinds};
+use crate::{Attachments, Error, FailureKind, Limits, Masker, Mode, Name, Status, Wait, kinds};
 
 /// A run with more facts stays in memory while it waits. Reading them all back at each wait would
 /// make a long loop cost the square of its length.
@@ -49,6 +50,8 @@ pub(crate) struct Active {
     pub is_driven: bool,
     pub facts: usize,
     pub has_started: bool,
+    /// The calls that have asked a person, and may still be in the `approvals` table.
+    asked: HashSet<Attempt>,
 }
 
 impl Active {
@@ -66,6 +69,7 @@ impl Active {
             is_driven,
             facts: 1,
             has_started,
+            asked: HashSet::new(),
         })
     }
 
@@ -77,6 +81,11 @@ impl Active {
         let is_sensitive = matches!(&event, Event::Step(step) if step.attempt.path.is_whole()
             && self.run.playbook.steps[step.attempt.path.step].sensitive);
         self.has_started |= matches!(event, Event::Started);
+        if let Event::Step(step) = &event
+            && matches!(step.change, Change::Waiting { wait: Wait::Approval { .. }, .. })
+        {
+            self.asked.insert(step.attempt);
+        }
         self.facts += 1;
         self.run.apply(event, time);
         if is_sensitive {
@@ -201,7 +210,19 @@ impl Scheduler {
         }
     }
 
-    fn keep(&mut self, active: Box<Active>, status: Status) {
+    fn close_approvals(&mut self, active: &mut Active) {
+        if active.asked.is_empty() {
+            return;
+        }
+        let (id, is_live) = (active.id(), !active.run.status.has_ended());
+        let open: HashSet<_> = active.run.waits().filter(|_| is_live).map(|(attempt, _)| attempt).collect();
+        for over in active.asked.extract_if(|attempt| !open.contains(attempt)) {
+            self.publisher.execute(approvals::close(id, over.path.text(&active.run.playbook), over.number));
+        }
+    }
+
+    fn keep(&mut self, mut active: Box<Active>, status: Status) {
+        self.close_approvals(&mut active);
         let Some(tracked) = self.runs.get_mut(&active.id()) else { return };
         let was_running = std::mem::replace(&mut tracked.status, status) == Status::Running;
         self.running = self.running + usize::from(status == Status::Running) - usize::from(was_running);
@@ -224,7 +245,8 @@ impl Scheduler {
         let (id, status) = (active.id(), active.run.status);
         active.calls.drain().for_each(|(_, call)| call.abort());
         self.untrack(id);
-        self.rows.insert(id, RunRow { ended_at: Some(Timestamp::now()), ..row(&active, status) });
+        self.close_approvals(&mut active);
+        self.save_ended(row(&active, status));
         if let Some(slot) = &active.run.header.slot {
             self.leave_slot(slot, id, !active.has_started);
         }
@@ -235,6 +257,13 @@ impl Scheduler {
             active.run.children().for_each(|(_, child)| self.cancel_later(child, active.origin.clone()));
         }
         self.announce_end(&active.run.header, active.origin.correlation_id, status, || Outcome::of(&active.run));
+    }
+
+    fn save_ended(&mut self, row: RunRow) {
+        let (playbook, now) =
+            (Name { name: row.header.playbook.clone(), namespace: row.namespace.clone() }, Timestamp::now());
+        self.shared.activity.lock().count(self.shared.bus.log(), playbook, row.status, row.started_at, now);
+        self.rows.insert(row.header.run, RunRow { ended_at: Some(now), ..row });
     }
 
     fn untrack(&mut self, id: Uuid) -> Option<Tracked> {
@@ -258,10 +287,10 @@ impl Scheduler {
         let origin = acting(&header.playbook, first.origin.clone().caused_by(first.seq));
         Draft::new(kinds::RUN_FAILED, origin, &data).into_iter().for_each(|draft| drop(self.append(draft)));
 
-        let (namespace, ended_at) = (first.origin.namespace.clone(), Some(Timestamp::now()));
+        let (namespace, ended_at) = (first.origin.namespace.clone(), None);
         let (seq, status, started_at) = (first.seq, Status::Failed, first.time);
-        self.rows
-            .insert(id, RunRow { header: header.clone(), seq, namespace, status, started_at, ended_at, parked: None });
+        self.publisher.execute(approvals::close_all(id));
+        self.save_ended(RunRow { header: header.clone(), seq, namespace, status, started_at, ended_at, parked: None });
         header.slot.iter().for_each(|slot| self.leave_slot(slot, id, tracked.status == Status::Queued));
         self.announce_end(&header, first.origin.correlation_id, status, || Outcome::failed(id, &cause));
     }

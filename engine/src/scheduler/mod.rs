@@ -211,6 +211,8 @@ impl Scheduler {
         for (_, row) in self.rows.drain() {
             self.publisher.execute(row.save());
         }
+        let activity = self.shared.activity.lock().save(self.stopping.is_some());
+        activity.into_iter().for_each(|statement| self.publisher.execute(statement));
         if self.mode == Mode::Host && self.cursor.0 != self.cursor.1 {
             self.publisher.advance(CURSOR, self.cursor.0);
             self.cursor.1 = self.cursor.0;

@@ -10,6 +10,7 @@ use super::lifecycle::{Active, Tracked};
 use super::pass::{is_loop, lineage};
 use super::{Launch, Outcome, Scheduler};
 use crate::pattern::Pattern;
+use crate::projections::approvals;
 use crate::run::{Attempt, Event, Parent, Run};
 use crate::{Answer, Ask, Error, Failure, FailureKind, Status, Verdict, Wait, kinds};
 
@@ -23,13 +24,18 @@ pub(super) fn patterns(run: &Run) -> Vec<Pattern> {
 
 impl Scheduler {
     pub(super) fn begin_wait(&mut self, active: &mut Active, attempt: Attempt, wait: &Wait) {
-        if let Wait::Approval { message, approvers, .. } = wait {
-            let mut data = about_call(&active.run, attempt);
-            (data["message"], data["approvers"]) = (json!(message), json!(approvers));
-            let draft = Draft::new(kinds::APPROVAL_REQUESTED, active.origin.clone(), &data);
-            draft.into_iter().for_each(|draft| _ = self.append_from(active, draft));
-        }
+        self.ask_person(active, attempt, wait);
         pattern(wait).into_iter().for_each(|pattern| self.await_fact(active, attempt, pattern));
+    }
+
+    fn ask_person(&mut self, active: &mut Active, attempt: Attempt, wait: &Wait) {
+        let Wait::Approval { message, approvers, ask } = wait else { return };
+        let mut data = about_call(&active.run, attempt);
+        (data["message"], data["approvers"], data["ask"]) = (json!(message), json!(approvers), json!(ask));
+        if let Ok(draft) = Draft::new(kinds::APPROVAL_REQUESTED, active.origin.clone(), &data) {
+            let (requested, path) = (self.append_from(active, draft), attempt.path.text(&active.run.playbook));
+            self.publisher.execute(approvals::open(requested, active.id(), path, attempt.number));
+        }
     }
 
     /// Looks again for what a run's waits are after, which may have come while it was not looking.
@@ -146,6 +152,9 @@ impl Scheduler {
         self.runs.insert(id, Tracked::new(stored.seq, Status::Failed));
         let origin = on_behalf(&active, by);
         self.record_as(&mut active, Event::Resumed, origin);
+        // The failure took the run's other open questions off the list.
+        let waits: Vec<_> = active.run.waits().map(|(attempt, wait)| (attempt, wait.clone())).collect();
+        waits.iter().for_each(|(attempt, wait)| self.ask_person(&mut active, *attempt, wait));
         self.rearm(&mut active);
         ended_children.into_iter().for_each(|child| self.take_result(&mut active, child));
         self.check_in(active);

@@ -1,0 +1,86 @@
+//! `/api/facts`.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::{Path, State};
+use factline_engine::{Error, parse_time};
+use factline_store::{Fact, Log, Order, Query, Seq};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::abridge::shown;
+use super::request::{Answer, Parameters, bad_request, read};
+use crate::host::Host;
+use crate::http::Refusal;
+
+/// A page ends early once it has looked at this much, so that no filter costs more on a longer log.
+const MOST_EXAMINED: usize = 5000;
+const MOST_BYTES_READ: usize = 16 << 20;
+
+pub async fn list(State(host): State<Arc<Host>>, mut parameters: Parameters) -> Answer {
+    let (query, limit, abridge) = (query(&mut parameters)?, parameters.limit()?, parameters.get("abridge")?);
+    let order = parameters.parsed("order", |order| match order {
+        "newest" => Ok(Order::NewestFirst),
+        "oldest" => Ok(Order::OldestFirst),
+        _ => Err("write `newest` or `oldest`"),
+    })?;
+    parameters.finish()?;
+    let order = order.unwrap_or(Order::NewestFirst);
+    read(host, move |host| page(host.engine.log(), query, order, limit as usize, abridge)).await.map(Json)
+}
+
+fn query(parameters: &mut Parameters) -> Result<Query, Refusal> {
+    let time = |text: &str| parse_time(text, Timestamp::now());
+    let pair = |text: &String| {
+        let (path, value) = text.split_once('=').filter(|(path, _)| !path.is_empty())?;
+        Some((path.to_owned(), value.to_owned()))
+    };
+    let fields = parameters.all("where").iter().map(pair).collect::<Option<_>>();
+    Ok(Query {
+        kinds: parameters
+            .all("type")
+            .join(",")
+            .split([',', ' '])
+            .filter(|glob| !glob.is_empty())
+            .map(Into::into)
+            .collect(),
+        actor: parameters.get::<String>("actor")?.map(Into::into),
+        correlation_id: parameters
+            .parsed("correlation", |id| id.parse().or(Err("not an id; copy a fact's `correlation_id`")))?,
+        cause: parameters.get("cause")?,
+        fields: fields.ok_or_else(|| bad_request("where: write a path, `=` and a value, as in body.order=7"))?,
+        since: parameters.parsed("since", time)?,
+        until: parameters.parsed("until", time)?,
+        after: parameters.get("after")?.unwrap_or(0),
+        before: parameters.get("before")?,
+    })
+}
+
+fn page(log: &Log, query: Query, order: Order, limit: usize, abridge: Option<usize>) -> Result<Value, Error> {
+    let head = log.head()?;
+    let before = Some(query.before.unwrap_or(Seq::MAX).min(head + 1));
+    let (mut facts, mut bytes, mut reached, mut next) = (Vec::new(), 0, None, None);
+    for (examined, fact) in log.scan(Query { fields: Vec::new(), before, ..query.clone() }, order).enumerate() {
+        let fact = fact?;
+        let is_match = query.matches(&fact);
+        if is_match && facts.len() == limit || examined == MOST_EXAMINED || bytes > MOST_BYTES_READ {
+            next = reached;
+            break;
+        }
+        (bytes, reached) = (bytes + fact.data.text().len(), Some(fact.seq));
+        facts.extend(is_match.then(|| shown(&fact, abridge)));
+    }
+    Ok(json!({"facts": facts, "next": next, "head": head}))
+}
+
+pub async fn show(State(host): State<Arc<Host>>, Path(seq): Path<String>, mut parameters: Parameters) -> Answer {
+    let abridge = parameters.get("abridge")?;
+    parameters.finish()?;
+    read(host, move |host| Ok(shown(&find(host.engine.log(), &seq)?, abridge))).await.map(Json)
+}
+
+fn find(log: &Log, seq: &str) -> Result<Fact, Error> {
+    let fact = seq.parse().ok().map(|seq| log.get(seq)).transpose()?.flatten();
+    fact.ok_or_else(|| Error::NotFound(format!("there is no fact {seq}")))
+}

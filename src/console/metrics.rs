@@ -1,0 +1,89 @@
+//! `/metrics`, for Prometheus. Every figure is read when it is asked for.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::header;
+use axum::response::IntoResponse;
+use factline_engine::{Error, Tally, count_approvals, count_runs};
+use prometheus_client::encoding::{EncodeMetric, MetricEncoder, NoLabelSet, text};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::metrics::counter::{ConstCounter, Counter};
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::metrics::info::Info;
+use prometheus_client::registry::{Registry, Unit};
+
+use super::overview::UNDER_WAY;
+use super::request::read;
+use crate::host::Host;
+use crate::http::Refusal;
+
+type Labels = Vec<(&'static str, String)>;
+
+pub async fn show(State(host): State<Arc<Host>>) -> Result<impl IntoResponse, Refusal> {
+    let mut figures = String::new();
+    text::encode(&mut figures, &read(host, measure).await?).map_err(Refusal::unavailable)?;
+    Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], figures))
+}
+
+fn measure(host: &Host) -> Result<Registry, Error> {
+    let (engine, log, mut registry) = (&host.engine, host.engine.log(), Registry::with_prefix("factline"));
+    registry.register("build", "The host's version", Info::new([("version", env!("CARGO_PKG_VERSION"))]));
+    registry.register(
+        "facts",
+        "Facts appended to the log, ever",
+        ConstCounter::new(engine.bus().head().unsigned_abs()),
+    );
+    let playbooks = engine.catalog().all().len();
+    for (name, about, value) in [
+        ("log_writable", "1 while the log can be written", u64::from(engine.bus().trouble().is_none())),
+        ("log_bytes", "The size of facts.db", host.home.facts().metadata().map_or(0, |file| file.len())),
+        ("playbooks", "Installed playbooks", playbooks as u64),
+        ("approvals_pending", "Approvals that wait for a person", count_approvals(log, u32::MAX)?.into()),
+    ] {
+        registry.register(name, about, ConstGauge::new(value));
+    }
+
+    let under_way = Family::<Labels, Gauge>::default();
+    for status in UNDER_WAY {
+        let count = count_runs(log, status, u32::MAX)?;
+        under_way.get_or_create(&vec![("status", status.as_str().into())]).set(count.into());
+    }
+    registry.register("runs_active", "Runs that have not ended", under_way);
+
+    let (ended, mut all) = (Family::<Labels, Counter>::default(), Tally::default());
+    for (name, tally) in engine.tallies() {
+        for (status, count) in
+            [("completed", tally.completed), ("failed", tally.failed), ("cancelled", tally.cancelled)]
+        {
+            // Both names are slugs, so neither needs escaping.
+            let labels = [("namespace", &*name.namespace), ("playbook", &*name.name), ("status", status)];
+            ended.get_or_create(&labels.map(|(label, value)| (label, value.to_owned())).to_vec()).inc_by(count);
+        }
+        all.add(&tally);
+    }
+    registry.register("runs", "Runs that have ended since the host started", ended);
+    registry.register_with_unit("run_duration", "From a run's first fact to its end", Unit::Seconds, Durations(all));
+    Ok(registry)
+}
+
+#[derive(Debug)]
+struct Durations(Tally);
+
+impl EncodeMetric for Durations {
+    fn encode(&self, mut encoder: MetricEncoder) -> std::fmt::Result {
+        // From a quarter of a millisecond to about an hour, each four times the one before.
+        let bounds = (8..=32).step_by(2).map(|power| 1_u64 << power);
+        let totals =
+            bounds.map(|bound| (bound as f64 / 1e6, self.0.within(bound))).chain([(f64::INFINITY, self.0.runs())]);
+        let mut below = 0;
+        let buckets: Vec<_> =
+            totals.map(|(bound, total)| (bound, total - std::mem::replace(&mut below, total))).collect();
+        encoder.encode_histogram::<NoLabelSet>(self.0.seconds, self.0.runs(), &buckets, None)
+    }
+
+    fn metric_type(&self) -> MetricType {
+        MetricType::Histogram
+    }
+}

@@ -1,0 +1,67 @@
+//! `/api/overview`.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use factline_engine::{Error, Status, Tally, count_runs, kinds};
+use factline_store::{Order, Query};
+use serde_json::{Value, json};
+
+use super::abridge;
+use super::inbox::MOST_COUNTED;
+use super::request::{Answer, Parameters, read};
+use crate::host::Host;
+
+/// Each with the seconds of a period, and how many periods it has.
+const WINDOWS: [(&str, (i64, i64)); 4] =
+    [("1h", (60, 60)), ("24h", (1800, 48)), ("7d", (3 * 3600, 56)), ("30d", (12 * 3600, 60))];
+const RECENT: usize = 5;
+pub const UNDER_WAY: [Status; 3] = [Status::Running, Status::Waiting, Status::Queued];
+
+pub async fn show(State(host): State<Arc<Host>>, mut parameters: Parameters) -> Answer {
+    let find = |text: &str| WINDOWS.into_iter().find(|(name, _)| *name == text).ok_or("write 1h, 24h, 7d or 30d");
+    let (_, (seconds, count)) = parameters.parsed("window", find)?.unwrap_or(WINDOWS[1]);
+    parameters.finish()?;
+    read(host, move |host| overview(host, seconds, count)).await.map(Json)
+}
+
+fn overview(host: &Host, seconds: i64, count: i64) -> Result<Value, Error> {
+    let (log, mut total, mut periods) = (host.engine.log(), Tally::default(), Vec::new());
+    for (start, tally) in host.engine.activity(seconds, count)? {
+        let mut period = figures(&tally);
+        period["start"] = json!(start);
+        periods.push(period);
+        total.add(&tally);
+    }
+    let latest = |kinds: &[&str]| -> Result<Vec<Value>, Error> {
+        let query = Query { kinds: kinds.iter().map(ToString::to_string).collect(), ..Query::default() };
+        log.scan(query, Order::NewestFirst).take(RECENT).map(|fact| Ok(abridge::shown(&fact?, Some(400)))).collect()
+    };
+    let mut under_way = json!({});
+    for status in UNDER_WAY {
+        under_way[status.as_str()] = count_runs(log, status, MOST_COUNTED)?.into();
+    }
+    let playbooks = host.engine.catalog().all().len();
+    Ok(json!({
+        "period_seconds": seconds, "periods": periods, "total": figures(&total), "under_way": under_way,
+        "deploys": latest(&[kinds::DEPLOYED, kinds::REJECTED, kinds::REMOVED])?, "failures": latest(&[kinds::RUN_FAILED])?,
+        "playbooks": playbooks, "notices": notices(host),
+    }))
+}
+
+fn figures(tally: &Tally) -> Value {
+    json!({
+        "completed": tally.completed, "failed": tally.failed, "cancelled": tally.cancelled,
+        "p50_ms": tally.quantile(0.5), "p95_ms": tally.quantile(0.95),
+    })
+}
+
+/// What the overview says above all else. `level` is `error`, `warning` or `info`.
+fn notices(host: &Host) -> Vec<Value> {
+    let trouble = host.engine.bus().trouble();
+    trouble
+        .iter()
+        .map(|cause| json!({"level": "error", "text": format!("The log cannot be written: {cause}")}))
+        .collect()
+}

@@ -1,0 +1,109 @@
+//! `/api/playbooks`, and trying their tools.
+
+use std::sync::Arc;
+
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use axum::{Extension, Json};
+use factline_engine::{Deployment, Error};
+use factline_store::{Log, Seq, format_time, scalar_text};
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::access::Visitor;
+use super::request::{Answer, Body, Parameters, perform, read};
+use crate::host::{Host, Operation, summary};
+use crate::http::Refusal;
+
+const FIRING_TIMES: usize = 5;
+const VERSIONS_A_PAGE: usize = 20;
+
+type Named = Path<(String, String)>;
+
+pub async fn list(State(host): State<Arc<Host>>) -> Answer {
+    let all: Vec<_> = host.engine.catalog().all().cloned().collect();
+    read(host, move |_| Ok(json!({"playbooks": Vec::from_iter(all.iter().map(|one| summary(one)))}))).await.map(Json)
+}
+
+pub async fn show(State(host): State<Arc<Host>>, Path((namespace, name)): Named) -> Answer {
+    let deployment = host.engine.catalog().find(&name, Some(&namespace))?;
+    read(host, move |host| Ok(details(host, &deployment))).await.map(Json)
+}
+
+fn details(host: &Host, deployment: &Deployment) -> Value {
+    let (playbook, settings) = (&deployment.playbook, host.settings());
+    let in_settings =
+        settings.mcp.tools.iter().filter(|tool| playbook.routes().iter().any(|route| route == tool.route()));
+    let tools = playbook.tool.iter().map(|_| &*playbook.name).chain(in_settings.map(|tool| tool.name.as_str()));
+    let times = playbook.schedule().into_iter().flat_map(|schedule| schedule.times_after(Timestamp::now()));
+    let mut details = summary(deployment);
+    details["yaml"] = json!(deployment.yaml);
+    details["steps"] = playbook.graph().collect();
+    details["secrets"] = json!(playbook.secrets());
+    details["next_times"] = json!(Vec::from_iter(times.take(FIRING_TIMES)));
+    details["tools"] = json!(Vec::from_iter(tools.filter_map(|name| host.tool(name))));
+    details
+}
+
+pub async fn versions(
+    State(host): State<Arc<Host>>,
+    Path((namespace, name)): Named,
+    mut parameters: Parameters,
+) -> Answer {
+    let before = parameters.get("before")?.unwrap_or(u32::MAX);
+    parameters.finish()?;
+    read(host, move |host| history(host.engine.log(), &namespace, &name, before)).await.map(Json)
+}
+
+fn history(log: &Log, namespace: &str, name: &str, before: u32) -> Result<Value, Error> {
+    let sql = "SELECT version, seq FROM playbooks WHERE name = ? AND namespace = ? AND version < ? ORDER BY version DESC LIMIT ?";
+    let found: Vec<(u32, Seq)> =
+        log.rows(sql, (name, namespace, before, VERSIONS_A_PAGE as u32 + 1), |row| Ok((row.get(0)?, row.get(1)?)))?;
+    let mut versions = Vec::new();
+    for &(version, seq) in found.iter().take(VERSIONS_A_PAGE) {
+        let Some(fact) = log.get(seq)? else { continue };
+        let data = fact.data.value();
+        versions.push(json!({
+            "version": version, "seq": seq, "deployed_at": format_time(fact.time), "deployed_by": fact.origin.actor,
+            "source": fact.origin.source, "rollback_to": data["rollback_to"], "diff": data["diff"],
+        }));
+    }
+    let next = (found.len() > VERSIONS_A_PAGE).then(|| found[VERSIONS_A_PAGE - 1].0);
+    Ok(json!({"versions": versions, "next": next}))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rollback {
+    version: Option<u32>,
+}
+
+pub async fn roll_back(
+    State(host): State<Arc<Host>>,
+    by: Extension<Visitor>,
+    Path((namespace, name)): Named,
+    Body(Rollback { version }): Body<Rollback>,
+) -> Answer {
+    installed(perform(&host, &by, Operation::Rollback { name, namespace: Some(namespace), version }).await?)
+}
+
+/// A deploy that was rejected is a conflict.
+pub fn installed(Json(result): Json<Value>) -> Answer {
+    let Some(errors) = result["errors"].as_array().filter(|errors| !errors.is_empty()) else { return Ok(Json(result)) };
+    let error = Vec::from_iter(errors.iter().map(scalar_text)).join("\n");
+    Err(Refusal::new(StatusCode::CONFLICT, error).with_field("errors", result["errors"].clone()))
+}
+
+pub async fn call_tool(
+    State(host): State<Arc<Host>>,
+    by: Extension<Visitor>,
+    Path(tool): Path<String>,
+    Body(arguments): Body<Value>,
+) -> Answer {
+    let origin = by.origin();
+    let correlation_id = origin.correlation_id;
+    let mut result = host.perform(Operation::Call { tool, arguments }, origin).await?;
+    result["correlation_id"] = json!(correlation_id);
+    Ok(Json(result))
+}

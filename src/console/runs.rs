@@ -1,0 +1,88 @@
+//! `/api/runs`. A run's steps are its facts, which `/api/facts?cause=` pages through.
+
+use std::sync::Arc;
+
+use axum::extract::{Path, State};
+use axum::{Extension, Json};
+use factline_engine::{Error, RunQuery, Status, Verdict, find_run, kinds, page_of_runs};
+use factline_store::{Log, Order, Query};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use super::access::Visitor;
+use super::request::{Answer, Body, Parameters, perform, read};
+use super::{abridge, inbox};
+use crate::host::{Host, Operation};
+
+const BYTES_SHOWN: Option<usize> = Some(8 << 10);
+
+pub async fn list(State(host): State<Arc<Host>>, mut parameters: Parameters) -> Answer {
+    let query = RunQuery {
+        status: parameters.parsed("status", |text| Status::deserialize(Value::from(text)))?,
+        playbook: parameters.get("playbook")?,
+        before: parameters.get("before")?,
+        limit: parameters.limit()? as usize,
+    };
+    parameters.finish()?;
+    let (runs, next) = read(host, move |host| Ok(page_of_runs(host.engine.log(), &query)?)).await?;
+    Ok(Json(json!({"runs": runs, "next": next})))
+}
+
+fn unknown(run: impl std::fmt::Display) -> Error {
+    Error::NotFound(format!("there is no run {run}"))
+}
+
+fn parse(run: &str) -> Result<Uuid, Error> {
+    run.parse().map_err(|_| unknown(run))
+}
+
+pub async fn show(State(host): State<Arc<Host>>, Path(run): Path<String>) -> Answer {
+    let run = parse(&run)?;
+    read(host, move |host| details(host.engine.log(), run)).await.map(Json)
+}
+
+fn details(log: &Log, run: Uuid) -> Result<Value, Error> {
+    let summary = find_run(log, run)?.ok_or_else(|| unknown(run))?;
+    let first = log.get(summary.seq)?;
+    let trigger = first.as_ref().and_then(|first| first.data.value()["trigger"].as_i64());
+    let mut details = json!(summary);
+    details["first"] = json!(first.map(|fact| abridge::shown(&fact, BYTES_SHOWN)));
+    details["trigger"] =
+        json!(trigger.map(|seq| log.get(seq)).transpose()?.flatten().map(|fact| abridge::shown(&fact, BYTES_SHOWN)));
+    details["approvals"] = inbox::approvals(log, Some(run), 0)?.0.into();
+    if summary.status == Status::Failed {
+        let failures = Query { kinds: vec![kinds::RUN_FAILED.into()], cause: Some(summary.seq), ..Query::default() };
+        if let Some(fact) = log.scan(failures, Order::NewestFirst).next().transpose()? {
+            let data = &abridge::shown(&fact, BYTES_SHOWN)["data"];
+            details["error"] =
+                json!({"step": data["step"], "kind": data["kind"], "message": data["error"], "seq": fact.seq});
+        }
+    }
+    Ok(details)
+}
+
+pub async fn cancel(State(host): State<Arc<Host>>, by: Extension<Visitor>, Path(run): Path<String>) -> Answer {
+    perform(&host, &by, Operation::Cancel { run: parse(&run)? }).await
+}
+
+pub async fn resume(State(host): State<Arc<Host>>, by: Extension<Visitor>, Path(run): Path<String>) -> Answer {
+    perform(&host, &by, Operation::Resume { run: parse(&run)? }).await
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Decision {
+    step: Option<String>,
+    comment: Option<String>,
+}
+
+pub async fn decide<const APPROVED: bool>(
+    State(host): State<Arc<Host>>,
+    by: Extension<Visitor>,
+    Path(run): Path<String>,
+    Body(Decision { step, comment }): Body<Decision>,
+) -> Answer {
+    let verdict = Verdict { approved: APPROVED, comment, step };
+    perform(&host, &by, Operation::Decide { run: parse(&run)?, verdict }).await
+}

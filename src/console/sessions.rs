@@ -1,0 +1,142 @@
+//! Signing in with a credential or a one-time link, and the cookie that follows.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::request::Parts;
+use axum::http::{HeaderName, header};
+use axum::response::IntoResponse;
+use factline_engine::{Error, kinds};
+use factline_store::Draft;
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use super::Console;
+use super::access::Visitor;
+use super::request::{Answer, Body};
+use crate::home::random_token;
+use crate::host::Host;
+use crate::http::{Peer, Refusal};
+
+const LINK_LIFE: Duration = Duration::from_secs(10 * 60);
+const SESSION_LIFE: Duration = Duration::from_secs(12 * 3600);
+/// Past this many, the oldest ends.
+const MOST_TOKENS: usize = 1024;
+
+/// Only digests are kept and compared, so the time that a look-up takes tells nothing of a token.
+pub struct Tokens<T>(VecDeque<([u8; 32], Timestamp, T)>);
+
+impl<T> Default for Tokens<T> {
+    fn default() -> Self {
+        Self(VecDeque::new())
+    }
+}
+
+impl<T: Clone> Tokens<T> {
+    fn issue(&mut self, value: T, life: Duration) -> (String, Timestamp) {
+        let (token, expires) = (random_token(), Timestamp::now() + life);
+        if self.0.len() == MOST_TOKENS {
+            self.0.pop_front();
+        }
+        self.0.push_back((Sha256::digest(&token).into(), expires, value));
+        (token, expires)
+    }
+
+    fn position(&self, token: &str) -> Option<usize> {
+        let (digest, now): ([u8; 32], _) = (Sha256::digest(token).into(), Timestamp::now());
+        self.0.iter().position(|(known, expires, _)| *known == digest && *expires > now)
+    }
+
+    fn get(&self, token: &str) -> Option<T> {
+        Some(self.0[self.position(token)?].2.clone())
+    }
+
+    fn spend(&mut self, token: &str) -> Option<T> {
+        Some(self.0.remove(self.position(token)?)?.2)
+    }
+}
+
+impl Console {
+    pub fn serve_at(&self, gateway: &str) {
+        self.gateway.get_or_init(|| gateway.to_owned());
+    }
+
+    /// The token is in the fragment, which no GET carries. The page spends it with a POST.
+    pub fn link(&self, actor: Arc<str>) -> Result<Value, Error> {
+        let gateway = self.gateway.get().ok_or_else(|| Error::Refused("only a running host has a console".into()))?;
+        let (token, expires) = self.links.lock().issue(actor, LINK_LIFE);
+        Ok(json!({"url": format!("{gateway}/console#link={token}"), "expires_at": expires}))
+    }
+
+    pub(super) fn visitor(&self, request: &Parts) -> Option<Visitor> {
+        offered_tokens(request).find_map(|token| self.sessions.lock().get(token))
+    }
+}
+
+/// Browsers share cookies between the ports of a host, so each listener has a name of its own.
+fn cookie_name(request: &Parts) -> String {
+    let host = request.headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
+    format!("factline_{}", host.rsplit_once(':').and_then(|(_, port)| port.parse().ok()).unwrap_or(0_u16))
+}
+
+fn offered_tokens(request: &Parts) -> impl Iterator<Item = &str> {
+    let name = cookie_name(request) + "=";
+    let lines = request.headers.get_all(header::COOKIE).iter().filter_map(|line| str::from_utf8(line.as_bytes()).ok());
+    lines.flat_map(|line| line.split(';')).filter_map(move |cookie| cookie.trim().strip_prefix(name.as_str()))
+}
+
+fn set_cookie(request: &Parts, token: &str, life: Duration) -> [(HeaderName, String); 1] {
+    let (name, secure) = (cookie_name(request), if Peer::of(request).edge.is_some() { "; Secure" } else { "" });
+    let seconds = life.as_secs();
+    [(header::SET_COOKIE, format!("{name}={token}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Strict{secure}"))]
+}
+
+async fn record(host: &Host, kind: &'static str, who: &Visitor, request: &Parts, mut data: Value) -> Result<(), Error> {
+    data["address"] = json!(Peer::of(request).address.ip());
+    host.engine.append(Draft::new(kind, who.origin(), &data)?).await.map(drop)
+}
+
+pub async fn show(State(host): State<Arc<Host>>, request: Parts) -> Answer {
+    let visitor = Visitor::of(&host, &request).ok().flatten();
+    Ok(Json(visitor.map_or_else(|| json!({"actor": null, "rights": []}), |visitor| json!(visitor))))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SignIn {
+    link: Option<String>,
+}
+
+pub async fn sign_in(
+    State(host): State<Arc<Host>>,
+    request: Parts,
+    Body(SignIn { link }): Body<SignIn>,
+) -> Result<impl IntoResponse, Refusal> {
+    let (visitor, with) = match link {
+        Some(link) => {
+            let spent = "this link has been used or has expired; `factline console` prints a new one";
+            let actor = host.console.links.lock().spend(&link);
+            (Visitor::admin(actor.ok_or_else(|| Refusal::unauthorized(spent.into()))?), "link")
+        }
+        None => {
+            let missing = || Refusal::unauthorized("send a credential as Basic, or a `link`".into());
+            (Visitor::by_credential(&host, &request)?.ok_or_else(missing)?, "credential")
+        }
+    };
+    record(&host, kinds::SIGNED_IN, &visitor, &request, json!({"with": with})).await?;
+    let (token, _) = host.console.sessions.lock().issue(visitor.clone(), SESSION_LIFE);
+    Ok((set_cookie(&request, &token, SESSION_LIFE), Json(visitor)))
+}
+
+pub async fn sign_out(State(host): State<Arc<Host>>, request: Parts) -> Result<impl IntoResponse, Refusal> {
+    let ended = offered_tokens(&request).find_map(|token| host.console.sessions.lock().spend(token));
+    if let Some(visitor) = &ended {
+        record(&host, kinds::SIGNED_OUT, visitor, &request, json!({})).await?;
+    }
+    Ok((set_cookie(&request, "", Duration::ZERO), Json(json!({"signed_out": ended.is_some()}))))
+}

@@ -1,0 +1,70 @@
+import { get, pathOf, post } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { card, empty, field, heading, notice, playbookLink, prose, table } from "../parts/common.js";
+import { ask, askButton, tell } from "../parts/dialog.js";
+import { grantFields, rights } from "../parts/grant.js";
+
+const BUILT_IN = [
+  ["admin.credential", "All of this console, and every published tool"],
+  ["mcp-deploy.credential", "The deploy tools, if they are on, with every verb and secret"],
+  ["edge.credential", "Every published tool"],
+  ["ingest.token", "Every route that has no auth of its own"],
+];
+
+/** @param {{credential?: string, warnings: string[]}} granted */
+function report({ credential, warnings }) {
+  if (!credential && !warnings.length) return;
+  const shown = h("input.mono", { value: credential, readonly: true });
+  shown.addEventListener("focus", () => shown.select());
+  tell(credential ? "Copy the credential now" : "Saved, with warnings", [
+    credential && field("Credential", shown, "Only a digest is kept, so it cannot be shown again."),
+    warnings.map((warning) => notice("waiting", h("p", prose(warning)))),
+  ]);
+}
+
+/** @param {ScopedCredential} [known] */
+function edit(known) {
+  const name = h("input.mono", { required: true, placeholder: "support-agent", spellcheck: "false" });
+  const [fields, written] = grantFields(known ?? {});
+  ask({
+    title: known ? `Change ${known.name}` : "Add a credential",
+    content: [!known && field("Name", name), fields],
+    confirm: "Save",
+    async act() {
+      report(await (known
+        ? post(pathOf("credentials", known.name), { rights: written() })
+        : post("credentials", { name: name.value.trim(), rights: written() })));
+      return "Saved.";
+    },
+  });
+}
+
+/** @param {ScopedCredential} credential */
+function scoped(credential) {
+  const { name, playbooks } = credential;
+  const revoke = askButton("Revoke", {
+    title: `Revoke ${name}?`,
+    content: h("p", "It stops working at once, and the playbooks that it deployed are suspended."),
+    confirm: "Revoke the credential",
+    isDrastic: true,
+    act: () => post(pathOf("credentials", name, "revoke")).then(() => "Revoked."),
+  });
+  return card(h("span.mono", name), h("div.actions", h("button", { onclick: () => edit(credential) }, "Change"), revoke),
+    rights(credential),
+    playbooks.length > 0 && h("p.footnote.links", "Deployed", playbooks.map((one) => playbookLink(one.namespace, one.name))));
+}
+
+/** @type {Page} */
+export default async function credentials() {
+  /** @type {{credentials: ScopedCredential[]}} */
+  const { credentials } = await get("credentials");
+  const [builtIn, setRows] = table("built-in", ["File", "Allows"], (/** @type {string[]} */ [file, allows]) => [h("span.mono", file), allows]);
+  setRows(BUILT_IN);
+  return [
+    heading("Credentials", "Give each agent and person their own. What is not granted is denied.",
+      h("button.primary", { onclick: () => edit() }, "Add a credential")),
+    credentials.map(scoped),
+    !credentials.length && h("div.card", empty("No scoped credentials yet", "Add one here, or with `factline credential add NAME`.")),
+    card("The host's own", h("span.muted", "in ", h("code", "secrets/")), builtIn),
+  ];
+}

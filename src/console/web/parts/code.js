@@ -1,0 +1,82 @@
+/** JSON, YAML and diffs in colour. */
+
+import { h } from "../lib/dom.js";
+import { bytes, counted } from "../lib/format.js";
+
+/** Longer texts go without colour, and longer diffs are cut, so that none can freeze the page. */
+const MOST_COLOURED = 100_000;
+const MOST_DIFF_LINES = 2000;
+
+const JSON_TOKEN = /(?<key>"(?:[^"\\]|\\.)*"(?=:))|(?<string>"(?:[^"\\]|\\.)*")|(?<literal>-?\d[\d.e+-]*|true|false|null)/gi;
+const EXPRESSION = /(?<expression>\$\{[^}\n]{0,500}\})/g;
+const YAML_TOKEN = new RegExp([
+  EXPRESSION.source,
+  /(?<comment>(?<=^|\s)#.*)/.source,
+  /(?<string>(?<=^|[\s[{,])(?:"(?:[^"\\]|\\.){0,2000}"|'[^']{0,2000}'))/.source,
+  /(?<key>(?<=^ {0,80}(?:- )?|[{,] ?)[\w.$-]{1,100}(?=:(?:\s|$)))/.source,
+  /(?<literal>(?<=[:,[-] ?)(?:-?\d[\d.]{0,40}(?:ms|[smhd])?|true|false|null)(?= *(?:$|[,\]}#])))/.source,
+].join("|"), "g");
+
+/** @param {string} text @param {RegExp} tokens With a named group for each colour. @returns {Child[]} */
+function colour(text, tokens) {
+  /** @type {Child[]} */
+  const parts = [];
+  let end = 0;
+  for (const match of text.matchAll(tokens)) {
+    const kind = Object.entries(match.groups ?? {}).find(([, found]) => found !== undefined)?.[0];
+    const inside = kind === "string" && tokens === YAML_TOKEN ? colour(match[0], EXPRESSION) : match[0];
+    parts.push(text.slice(end, match.index), h("span", { class: `is-${kind}` }, inside));
+    end = match.index + match[0].length;
+  }
+  return [...parts, text.slice(end)];
+}
+
+/** @param {unknown} value */
+export function json(value) {
+  const text = typeof value === "string" ? value : (JSON.stringify(value, null, 2) ?? "null");
+  const isPlain = typeof value === "string" || text.length > MOST_COLOURED;
+  const shown = text.length > 4 * MOST_COLOURED ? `${text.slice(0, 4 * MOST_COLOURED)}…` : text;
+  return h("pre.code.json", { tabindex: 0 }, isPlain ? shown : colour(text, JSON_TOKEN));
+}
+
+/** Says that a fact is not shown whole, if so. @param {Fact} fact */
+export const abridgedNote = ({ abridged, data_bytes: size = 0, seq }) =>
+  abridged && h("p.footnote", `Shortened from ${bytes(size)}. `,
+    h("a", { href: `/api/facts/${seq}`, download: `fact-${seq}.json` }, "Download the whole fact"));
+
+/** @param {string} text */
+export function yaml(text) {
+  if (text.length > MOST_COLOURED) return h("pre.code", { tabindex: 0 }, text);
+  // The indent of the key whose block of text we are in.
+  let block = Infinity;
+  const lines = text.trimEnd().split(/\r?\n/).map((line) => {
+    const indent = line.search(/\S|$/);
+    if (indent > block || !line.trim()) return h("span.line", colour(line, EXPRESSION));
+    block = /: [|>][+-]?$/.test(line.trimEnd()) ? line.search(/[^\s-]/) : Infinity;
+    return h("span.line", colour(line, YAML_TOKEN));
+  });
+  return h("pre.code.numbered", { tabindex: 0 }, lines);
+}
+
+/** @param {string} text In the unified format. */
+const diffLines = (text) => text.trimEnd().split(/\r?\n/).slice(text.startsWith("---") ? 2 : 0).filter(Boolean);
+
+/** @param {string} text */
+export function diff(text) {
+  /** @type {Record<string, string>} */
+  const kinds = { "+": "added", "-": "removed", "@": "hunk", "\\": "hunk" };
+  const lines = diffLines(text);
+  if (!lines.length) return h("p.footnote", "The text is the same as before.");
+  const rest = lines.splice(MOST_DIFF_LINES).length;
+  return [
+    h("pre.code.diff", { tabindex: 0 }, lines.map((line) => h("span.line", { "data-change": kinds[line[0]] }, line))),
+    rest > 0 && h("p.footnote", `And ${counted(rest, "more line")}.`),
+  ];
+}
+
+/** @param {string} text */
+export function diffSize(text) {
+  /** @param {string} sign */
+  const count = (sign) => diffLines(text).filter((line) => line[0] === sign).length;
+  return h("span.diff-size.mono", h("ins", `+${count("+")}`), h("del", `−${count("-")}`));
+}

@@ -1,0 +1,81 @@
+/** What surrounds every page. */
+
+import { get, post } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
+import { capped, relative } from "../lib/format.js";
+import { live } from "../lib/live.js";
+import { address } from "../lib/router.js";
+import { messageOf } from "./common.js";
+import { toast, toasts } from "./dialog.js";
+import { icon } from "./icons.js";
+
+/** @typedef {{name: string, label: string, right?: Right, list: Page, one?: Page}} Section */
+
+const THEMES = ["system", "light", "dark"];
+
+const waiting = h("span.count");
+/** @param {number} count What the inbox holds. */
+export const showWaiting = (count) => fill(waiting, count > 0 && capped(count));
+
+export const brand = () =>
+  h("span.brand", h("img", { src: "/console/assets/icon.svg", alt: "", width: 26, height: 26 }), "Factline");
+
+function themeButton() {
+  const root = document.documentElement.dataset;
+  const button = h("button.quiet", icon("theme"));
+  const label = () => (button.title = button.ariaLabel = `Theme: ${root.theme}`);
+  button.addEventListener("click", () => {
+    root.theme = THEMES[(THEMES.indexOf(root.theme ?? "") + 1) % THEMES.length];
+    localStorage.setItem("theme", root.theme);
+    toast(label());
+  });
+  label();
+  return button;
+}
+
+const signOut = () => post("session/end").then(() => location.assign(address("")), (error) => toast(messageOf(error)));
+
+/** @param {Session} visitor @param {Section[]} sections */
+export function shell(visitor, sections) {
+  const main = h("main", { tabindex: -1 });
+  const links = sections.map(({ name, label }) =>
+    h("a", { href: address(name) }, icon(name || "overview"), h("span", label), name === "inbox" && waiting));
+  const leave = h("button.quiet", { onclick: signOut, title: "Sign out", "aria-label": "Sign out" }, icon("leave"));
+  fill(
+    document.body,
+    h("button.skip", { onclick: () => main.focus() }, "Skip to the page"),
+    h("aside.side", brand(), h("nav", { "aria-label": "Sections" }, links),
+      h("footer", h("span.who", { title: visitor.actor }, visitor.actor), themeButton(), leave)),
+    h("div.offline-note", { role: "alert" }, "The host does not answer. This page will catch up when it is back."),
+    main,
+    toasts,
+  );
+
+  async function refresh() {
+    for (const time of main.querySelectorAll("time.ago")) {
+      const label = relative(time.getAttribute("datetime") ?? "");
+      if (time.textContent !== label) time.textContent = label;
+    }
+    showWaiting((await get("inbox/count")).count);
+  }
+  live(new AbortController().signal, 3000, refresh).catch(() => {});
+
+  return {
+    /** @param {Section | undefined} section */
+    loading(section) {
+      main.ariaBusy = "true";
+      links.forEach((link, index) => (link.ariaCurrent = sections[index] === section ? "page" : null));
+    },
+    /** @param {Child} content @param {boolean} isNewPage */
+    show(content, isNewPage) {
+      const focused = document.activeElement?.getAttribute("data-focus");
+      fill(main, content);
+      main.ariaBusy = null;
+      document.title = `${main.querySelector("h1")?.firstChild?.textContent} · Factline`;
+      const again = focused && !isNewPage && main.querySelector(`[data-focus="${CSS.escape(focused)}"]`);
+      (again instanceof HTMLElement ? again : main).focus({ preventScroll: true });
+      if (isNewPage || focused?.startsWith("Page")) scrollTo(0, 0);
+      if (!isNewPage) refresh().catch(() => {});
+    },
+  };
+}

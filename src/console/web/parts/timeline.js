@@ -1,0 +1,95 @@
+/** A run's attempts, model rounds and tool calls against time. A row's details are built when it is opened. */
+
+import { usageOf } from "../lib/attempts.js";
+import { h, keyed } from "../lib/dom.js";
+import { duration, instant, moment, number, text } from "../lib/format.js";
+import { abridgedNote, json } from "./code.js";
+import { factLink, notice, runLink, tag } from "./common.js";
+import { factType, preview } from "./fact-row.js";
+import { icon } from "./icons.js";
+
+/** @typedef {import("../lib/attempts.js").Row} Row */
+
+/** @param {any} usage */
+export const tokens = (usage) =>
+  `${number(usage.input_tokens)} in, ${number(usage.output_tokens)} out${usage.cost ? `, cost ${text(usage.cost)}` : ""}`;
+
+/** @param {any} wait */
+function awaited(wait) {
+  if (wait.approval) return "waits for a person";
+  if (wait.event) return `waits for ${text(wait.event.events?.join(", "))}`;
+  const until = (wait.sleep ?? wait.round)?.until;
+  return until ? `waits until ${moment(until)}` : wait.run && "waits for another run";
+}
+
+/** @param {Row} row */
+function labels(row) {
+  const [{ data: began }, { data: ended }, usage] = [row.first, row.last, usageOf(row)];
+  const spent = usage && tag(`${number(usage.total_tokens)} tokens`);
+  if (row.kind === "round") {
+    const calls = ended.wait?.tools?.calls?.map((/** @type {any} */ call) => text(call.tool ?? call)).join(", ");
+    return [h("b", `Round ${row.round}`), h("span.muted", calls ? `calls ${calls}` : "answers"), spent];
+  }
+  const waits = row.status === "waiting" && ended.wait && awaited(ended.wait);
+  return [
+    h("b", text(row.kind === "tool" ? began.tool : began.path)),
+    h("span.muted", row.kind === "tool" ? "tool call" : (waits || began.verb)),
+    began.attempt > 1 && tag(`attempt ${began.attempt}`),
+    spent,
+  ];
+}
+
+/** @param {Row} row */
+function details(row) {
+  const [{ data: began }, { data: ended }, usage] = [row.first, row.last, usageOf(row)];
+  const said = row.kind === "round" && (ended.wait?.tools?.note?.text ?? ended.output?.text);
+  const child = began.wait?.run?.run;
+  /** @param {string} title @param {unknown} value */
+  const part = (title, value) => value !== undefined && [h("h3", title), json(value)];
+  return h("div.details",
+    ended.error !== undefined && notice("failed", h("pre", text(ended.error)),
+      ended.retry_at && h("p", `The next attempt was set for ${moment(ended.retry_at)}.`)),
+    part("Arguments", began.arguments),
+    row.kind === "round"
+      ? [part("The model said", said || undefined), part("Tool calls", ended.wait?.tools?.calls)]
+      : [part("Output", ended.output), row.isOpen && !ended.wait?.tools && part("Waits for", ended.wait)],
+    part("Reply", ended.reply),
+    abridgedNote(row.last),
+    h("p.footnote", `${moment(row.first.time)} · `, factLink(row.first.seq),
+      row.last !== row.first && [" to ", factLink(row.last.seq)],
+      usage && ` · Tokens: ${tokens(usage)}`, child && [" · Called run ", runLink(child)]));
+}
+
+/** @param {Row} row @param {Set<string>} opened @param {number} zero */
+function draw(row, opened, zero) {
+  const [from, to] = [instant(row.first.time) - zero, instant(row.last.time) - zero];
+  if (row.kind === "event") {
+    const child = /^Fact\.Run\.(Started|Queued)$/.test(row.first.type) && runLink(row.first.data.run, "Open run");
+    return h("li.event", factType(row.first), child, preview(row.first));
+  }
+  const key = `${row.kind} ${row.first.seq}`;
+  const summary = h("summary", { "data-tone": row.status },
+    h("span.mark", { title: row.status }, icon(row.status), h("span.unseen", row.status)),
+    h("span.label", labels(row)),
+    h("span.track", h("span.bar", { "--from": from, "--to": row.isOpen ? "var(--span)" : to })),
+    h("span.took", row.isOpen || row.status === "skipped" ? row.status : row.first === row.last ? "" : duration(to - from)));
+  const element = h("details", { open: opened.has(key) }, summary);
+  element.addEventListener("toggle", () => {
+    if (element.open) opened.add(key);
+    else opened.delete(key);
+    if (element.open && element.childElementCount === 1) element.append(details(row));
+  });
+  return h("li", { class: row.kind }, element);
+}
+
+/** @returns {[HTMLElement, (rows: Row[], isUnderWay: boolean) => void]} */
+export function timeline() {
+  const [list, opened] = [h("ol.timeline"), new Set()];
+  const update = keyed(list, (/** @type {[Row, number]} */ [row, zero]) => draw(row, opened, zero));
+  return [list, (rows, isUnderWay) => {
+    const zero = rows.length ? instant(rows[0].first.time) : 0;
+    const end = Math.max(isUnderWay ? Date.now() : 0, ...rows.map((row) => instant(row.last.time)));
+    list.style.setProperty("--span", String(Math.max(end - zero, 0.001)));
+    update(rows.map((row) => [row, zero]));
+  }];
+}

@@ -1,0 +1,90 @@
+"""Saves a picture of every page, in both themes and at phone width, into the folder given.
+
+The console's files are served from the checkout, so a change to them needs no build.
+"""
+
+import json
+import math
+import random
+import sqlite3
+import sys
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+
+from bench.host import ROOT
+
+from shop import QUOTE, chromium, open_shop
+
+WIDE, PHONE = {"width": 1360, "height": 860}, {"width": 390, "height": 800}
+LOOKS = {"light": ("light", WIDE), "dark": ("dark", WIDE), "phone": ("light", PHONE)}
+
+
+def invent_a_day(shop):
+    """Gives the charts a past."""
+    now, dice = int(time.time()) // 1800, random.Random(1)
+    with closing(sqlite3.connect(shop.home / "facts.db")) as log, log:
+        for age in range(1, 48):
+            completed = round(150 + 95 * math.cos((age - 10) / 7.6) + dice.uniform(-25, 25))
+            failed = dice.choice([0, 0, 0, 1, 2, 3]) + {14: 21, 15: 34}.get(age, 0)
+            slow = completed // 8 + failed
+            usual, worst = dice.randint(62, 64), dice.randint(68, 70) + failed // 8
+            bins = {usual: completed + failed - slow, worst: slow}
+            tally = {"completed": completed, "failed": failed, "cancelled": 0, "seconds": 0}
+            row = [(now - age) * 1800, json.dumps(tally | {"bins": bins})]
+            log.execute("REPLACE INTO activity VALUES (1800, ?, ?)", row)
+
+
+def trade(shop):
+    """Makes something happen for each page, and gives the pages' addresses by name."""
+    invent_a_day(shop)
+    shop.deploy(QUOTE.replace("TAX", "1.16"), "--namespace", "pricing")
+    shop.refund(1038)
+    shop.propose_new_tax()
+    shop.credential("finance", "--approve")
+    shop.credential("storefront", "--tools quote,support")
+    shop.api("tools/support/call", {"question": "What do 6 mugs at 7.50 cost?"})
+    model_run = shop.api("runs?playbook=support")["runs"][0]["run"]
+    runs = [shop.order(1040 + n, "visa-4242" if n % 4 else "declined") for n in range(7)]
+    lists = ["inbox", "runs", "facts", "playbooks", "secrets", "credentials"]
+    return {name: name for name in lists} | {
+        "overview": "",
+        "run": f"runs/{runs[4]}",
+        "model-run": f"runs/{model_run}",
+        "fact": f"facts/{shop.api(f'runs/{runs[4]}')['seq']}",
+        "playbook": "playbooks/local/order-intake",
+        "schedule": "playbooks/local/nightly-report",
+        "versions": "playbooks/pricing/quote?tab=versions",
+        "try": "playbooks/pricing/quote?tab=try",
+    }
+
+
+def from_checkout(route):
+    route.fulfill(path=ROOT / "src/console/web" / route.request.url.split("/assets/")[1])
+
+
+def main(folder):
+    with (
+        tempfile.TemporaryDirectory() as home,
+        open_shop(Path(home)) as shop,
+        chromium() as browser,
+    ):
+        pages = trade(shop)
+        for look, (theme, viewport) in LOOKS.items():
+            page = browser.new_page(color_scheme=theme, viewport=viewport)
+            page.route("**/console/assets/**", from_checkout)
+            page.goto(f"{shop.gateway}/console")
+            page.get_by_label("Credential").fill(shop.secret("admin.credential"))
+            page.screenshot(path=folder / f"sign-in-{look}.png")
+            page.keyboard.press("Enter")
+            page.locator(".side").wait_for()
+            for name, path in pages.items():
+                page.goto(f"{shop.gateway}/console/{path}")
+                page.locator("h1").wait_for()
+                page.screenshot(path=folder / f"{name}-{look}.png", full_page=True)
+            page.close()
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
