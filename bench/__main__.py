@@ -5,7 +5,19 @@ import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from bench import deploy, effects, floor, for_each, growth, history, soak, steps, waiting, workflow
+from bench import (
+    backtest,
+    deploy,
+    effects,
+    floor,
+    for_each,
+    growth,
+    history,
+    soak,
+    steps,
+    waiting,
+    workflow,
+)
 from bench.host import ROOT, HostError
 from bench.scenario import Options, Row
 
@@ -20,6 +32,7 @@ SCENARIOS: dict[str, Callable[[Options], Iterable[Row]]] = {
     "history": history.measure,
     "workflow": workflow.measure,
     "soak": soak.measure,
+    "backtest": backtest.measure,
 }
 
 

@@ -56,7 +56,7 @@ impl Bus {
 
     /// The last fact that the subscriber `name` has dealt with, or 0.
     pub fn cursor(&self, name: &str) -> Result<Seq> {
-        Ok(self.log.row("SELECT seq FROM cursors WHERE name = ?1", [name], |row| row.get(0))?.unwrap_or(0))
+        cursor(&self.log, name)
     }
 
     /// For a subscriber whose reactions lie outside the log. Others use [`Publisher::advance`].
@@ -68,6 +68,11 @@ impl Bus {
     pub fn close(&self) {
         self.writer.close();
     }
+}
+
+/// [`Bus::cursor`], for one who only reads the log.
+pub fn cursor(log: &Log, name: &str) -> Result<Seq> {
+    Ok(log.row("SELECT seq FROM cursors WHERE name = ?1", [name], |row| row.get(0))?.unwrap_or(0))
 }
 
 fn save_cursor(name: &str, seq: Seq) -> Statement {

@@ -18,6 +18,7 @@ mod pattern;
 mod period;
 mod playbook;
 mod projections;
+mod replay;
 mod run;
 mod scheduler;
 mod secrets;
@@ -44,6 +45,7 @@ pub use projections::{
     RunQuery, RunReport, RunSummary, StepReport, Tally, count_approvals, count_runs, find_run, list_runs, mark, page,
     page_of_runs, pending_approvals, report, written_secrets,
 };
+pub use replay::{Backtest, BacktestReport, Difference, Sight, TestResult, backtest, run_tests};
 pub use run::{FileRun, Status};
 pub use scheduler::{Outcome, Response, RunError};
 pub use secrets::{INGEST_KEYS, Masker, Secrets, check_key as check_secret_key};

@@ -15,3 +15,14 @@ steps:
         name: ${trigger.name}
         version: ${trigger.version}
         diff: ${trigger.diff}
+tests:
+  - name: a deploy over MCP is reported
+    input: {name: quote, version: 2, diff: ""}
+    trigger: {source: mcp, actor: builder}
+    results: {alert: {output: {status: 200}}}
+    expect:
+      calls:
+        alert: {body: {actor: builder, name: quote, version: 2}}
+  - name: a saved file is not
+    trigger: {source: file}
+    expect: {status: ignored}

@@ -17,3 +17,15 @@ steps:
       url: ${secret.CHAT_URL}
       body:
         text: nightly-orders has not completed in the last 24 hours. See `factline runs`.
+tests:
+  - name: it is silent after a good night
+    results:
+      completed: {output: {facts: [{type: Fact.Run.Completed}]}}
+    expect: {calls: {alarm: []}}
+  - name: it raises the alarm after none
+    results:
+      completed: {output: {facts: []}}
+      alarm: {output: {status: 200}}
+    expect:
+      calls:
+        alarm: {url: "${secret.CHAT_URL}"}

@@ -68,3 +68,29 @@ on_failure:
           ${"The server was not changed." if error.step not in ["release", "health"]
           else "It was rolled back." if steps.roll_back.code is defined
           else "THE ROLLBACK FAILED."}
+tests:
+  - name: a healthy release stays
+    input: &push {ref: refs/heads/main, after: new, deleted: false, pusher: {name: ci}}
+    trigger: &delivery {headers: {x-github-delivery: "1"}}
+    results: &results
+      approval: {output: {by: "os:deploy"}}
+      before: {output: {code: 0, stdout: "old\n"}}
+      release: {output: {code: 0}}
+      health: [{output: {status: 503}}, {output: {status: 200, body: {commit: new}}}]
+      announce: {output: {status: 200}}
+      roll_back: {output: {code: 0}}
+      complain: {output: {status: 200}}
+    expect:
+      calls:
+        release: {env: {COMMIT: new}}
+        roll_back: []
+  - name: a release that is never healthy is rolled back
+    input: *push
+    trigger: *delivery
+    results:
+      <<: *results
+      health: {output: {status: 503}}
+    expect:
+      error: {step: health}
+      calls:
+        roll_back: {env: {COMMIT: old}}

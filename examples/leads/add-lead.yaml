@@ -21,3 +21,12 @@ steps:
         authorization: Bearer ${secret.FACTLINE_INGEST}
       body:
         added: ${trigger.body.company}
+tests:
+  - name: it saves the lead and says so
+    input: {company: Example Mill, email: sales@mill.example}
+    results:
+      save: {output: {table: leads, count: 1}}
+    expect:
+      calls:
+        save: {values: {company: Example Mill, email: sales@mill.example}}
+      reply: {body: {added: Example Mill}}

@@ -14,3 +14,11 @@ steps:
       body:
         table: ${steps.measure.table}
         rows: ${steps.measure.count}
+tests:
+  - name: it counts the table that is asked for
+    input: {table: leads}
+    results:
+      measure: {output: {table: leads, count: 2}}
+    expect:
+      calls: {measure: {table: leads}}
+      reply: {body: {table: leads, rows: 2}}

@@ -35,3 +35,14 @@ nodes:
       - builtin://write_file
       - python://layout.as_markdown
     outputs: [report]
+
+tests:
+  - name: the writer has the last word
+    input: {topic: logs, github_token: none}
+    results:
+      gather: {output: {text: Logs only grow.}}
+      write: {output: {text: Saved.}}
+    expect:
+      calls:
+        write: {model: gpt-4o}
+      reply: {body: {text: Saved.}}

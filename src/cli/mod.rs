@@ -5,6 +5,7 @@ mod output;
 mod playbooks;
 mod questions;
 mod reference;
+mod replay;
 mod requests;
 mod run;
 mod runs;
@@ -53,6 +54,10 @@ enum Command {
     Run(run::Args),
     /// Report every problem in playbook files
     Check(playbooks::CheckArgs),
+    /// Run the tests that playbooks hold
+    Test(replay::TestArgs),
+    /// Replay recorded runs through a playbook file, with no effect, and report what would differ
+    Backtest(replay::BacktestArgs),
     /// Print the next times at which a playbook file's schedule fires
     Schedule(schedule::Args),
     /// Install a playbook, or a new version of one
@@ -126,6 +131,8 @@ async fn dispatch(cli: Cli) -> Result<()> {
         Command::Console => serve::console(&home, out).await,
         Command::Run(args) => run::run(home, args, out).await,
         Command::Check(args) => playbooks::check(&home, &args, out),
+        Command::Test(args) => replay::test(&home, &args, out),
+        Command::Backtest(args) => replay::backtest(&home, args, out),
         Command::Schedule(args) => schedule::print(&home, args, out),
         Command::Deploy(args) => playbooks::deploy(home, args, out).await,
         Command::Rollback(args) => playbooks::rollback(home, args, out).await,

@@ -87,6 +87,7 @@ pub fn check(home: &Home, args: &CheckArgs, out: Output) -> Result<()> {
             Err(cause) => (None, vec![Problem::new("playbook", cause)], Vec::new()),
             Ok(text) => {
                 let mut checked = factline_engine::check(&text, &verbs, &settings.limits);
+                checked.test(&text, &verbs, &settings.limits);
                 admission.review(&mut checked);
                 let Checked { name, errors, warnings, .. } = checked;
                 (name, errors, warnings)

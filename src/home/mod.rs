@@ -9,7 +9,7 @@ use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use factline_engine::Engine;
+use factline_engine::{Engine, Secrets};
 use factline_store::Log;
 
 pub use certificate::Certificate;
@@ -104,6 +104,13 @@ impl Home {
         };
         furnish().with_context(|| format!("cannot set up the home {}", self.0.display()))
     }
+}
+
+/// The home's key, with no secret's value. Unlike [`Credentials::load`], it creates nothing.
+pub fn read_key(home: &Home) -> Result<Secrets> {
+    let text = fs::read_to_string(home.secret("host.key")).context("secrets/host.key cannot be read")?;
+    let key = hex::FromHex::from_hex(text.trim_start_matches('\u{feff}').trim());
+    Ok(Secrets::new(&key.context("secrets/host.key is damaged; restore it from a backup")?))
 }
 
 /// Writes a file that only its owner can read, whole or not at all.

@@ -168,7 +168,7 @@ fn origin(file: &str) -> Origin {
 }
 
 /// Each playbook file, by its path under `playbooks/`. Hidden files and editors' own are left out.
-pub(super) fn list(folder: &Path, prefix: &str) -> std::io::Result<Vec<(String, PathBuf)>> {
+pub fn list(folder: &Path, prefix: &str) -> std::io::Result<Vec<(String, PathBuf)>> {
     let mut files = Vec::new();
     for entry in std::fs::read_dir(folder)? {
         let path = entry?.path();

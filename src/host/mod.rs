@@ -14,6 +14,7 @@ use factline_engine::{Audit, Engine, Mode, Options};
 use factline_verbs::Resources;
 use parking_lot::RwLock;
 
+pub use files::list as playbook_files;
 pub use operation::{Operation, led_by, summary};
 pub use reload::Reloader;
 pub use tools::{ToolInfo, ToolResult};

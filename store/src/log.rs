@@ -24,6 +24,11 @@ impl Log {
         Ok(log)
     }
 
+    /// A log of no file, on which every query fails.
+    pub fn absent() -> Self {
+        Self { path: Arc::new(":memory:".into()), idle: Arc::default() }
+    }
+
     /// Runs `read` on one snapshot. Keep it short: the WAL cannot be reset meanwhile.
     pub fn read<T>(&self, read: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
         let idle = self.idle.lock().pop();
@@ -78,6 +83,12 @@ impl Log {
     /// The `seq` that divides the facts older than `time`, which come before it, from the rest.
     pub fn first_at(&self, time: jiff::Timestamp) -> Result<Seq> {
         self.read(|db| crate::scan::first_at(db, time, head(db)?))
+    }
+
+    /// The facts up to `last` whose direct cause is `cause`, in order. It is one query, where a scan takes two a fact.
+    pub fn caused_by(&self, cause: Seq, last: Seq) -> Result<Vec<Fact>> {
+        let sql = format!("SELECT {} FROM facts WHERE cause = ?1 AND +seq <= ?2 ORDER BY seq", Fact::COLUMNS);
+        self.read(|db| db.prepare_cached(&sql)?.query_and_then((cause, last), Fact::from_row)?.collect())
     }
 
     /// Streams the facts that match, a page at a time, with no transaction held in between.

@@ -174,5 +174,7 @@ def test_the_research_example(bench, services):
     assert (bench.folder / "token-seen").read_text() == token
     assert (bench.folder / "ended-cleanly").exists()
     assert token not in json.dumps([gatherer.requests, writer.requests, result])
+    (backtest,) = bench.host.rows("backtest", str(example))
+    assert (backtest["replayed"], backtest["same"]) == (1, 1), backtest
     for secret in (token, *KEYS.values()):
         bench.assert_no_trace_of(secret)

@@ -2,6 +2,7 @@
 
 mod alerts;
 mod audit;
+mod backtests;
 mod commands;
 mod concurrency;
 mod console;
@@ -24,6 +25,7 @@ mod models;
 mod nodes;
 mod overload;
 mod pages;
+mod playbook_tests;
 mod progress;
 mod proof;
 mod reference;

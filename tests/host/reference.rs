@@ -142,6 +142,11 @@ fn the_schema_refuses_wrong_keys_verbs_and_arguments() {
     assert!(!fits("run: http.reply, with: {bdoy: 1}"));
     assert!(!fits("run: http.repyl"));
     assert!(!fits("run: http.reply, retries: 3"));
+
+    let tested = |test: &str| to_json(&format!("name: one\nsteps: [{{id: a, run: data.set}}]\ntests: [{test}]"));
+    assert!(schema.is_valid(&tested("{results: {a: [{error: down}, {output: 1}]}, expect: {status: failed}}")));
+    assert!(!schema.is_valid(&tested("{expect: {status: done}}")));
+    assert!(!schema.is_valid(&tested("{results: {a: {status: 200}}}")));
 }
 
 #[test]
@@ -156,10 +161,13 @@ fn the_skill_is_short_and_points_to_each_reference() {
     assert_eq!(front_matter["name"], "factline-playbooks");
     assert_eq!(front_matter["metadata"]["version"], env!("CARGO_PKG_VERSION"));
     let samples = [
-        ("references/grammar.md", &["`trigger.event`", "`retry.backoff`", "`exponential`", "`urlencode`"][..]),
+        (
+            "references/grammar.md",
+            &["`trigger.event`", "`retry.backoff`", "`exponential`", "`urlencode`", "`tests[].expect.calls`"][..],
+        ),
         ("references/verbs.md", &["| `url` | text, required |", "`sql` is code"]),
         ("references/events.md", &["`Fact.Playbook.Deployed`", "`diff`"]),
-        ("references/patterns.md", &["tool:"]),
+        ("references/patterns.md", &["tool:", "tests:"]),
     ];
     for (file, parts) in samples {
         assert_mentions(&overview, &[file]);

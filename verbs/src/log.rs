@@ -38,6 +38,7 @@ impl Verb for Write {
     type Output = Nothing;
     const CONTRACT: Contract = Contract {
         takes_secrets: false,
+        prints: true,
         ..Contract::new(
             "log.write",
             Effect::None,

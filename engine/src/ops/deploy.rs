@@ -85,10 +85,17 @@ pub struct Removed {
 impl Engine {
     /// The checks that need no other playbook, off the scheduler's thread.
     pub(crate) async fn check_text(&self, yaml: String) -> Result<Checked, Error> {
+        self.examine(yaml, true).await
+    }
+
+    pub(crate) async fn examine(&self, yaml: String, runs_tests: bool) -> Result<Checked, Error> {
         let shared = self.0.clone();
         let work = move || {
             let limits = shared.policy.read().limits;
             let (mut checked, masker) = (check(&yaml, &shared.verbs, &limits), shared.secrets.masker());
+            if runs_tests {
+                checked.test(&yaml, &shared.verbs, &limits);
+            }
             if let Some(label) = masker.find(&yaml) {
                 let cause = format!(
                     "the text holds a secret's value, {label}, and would put it in the log; write `${{secret.KEY}}` there"
@@ -342,7 +349,7 @@ fn diff(name: &Name, before: Option<&Deployment>, version: u32, yaml: &str) -> S
     lines.unified_diff().header(&old_label, &format!("{name} version {version}")).to_string()
 }
 
-fn why_not_run(playbook: &Playbook, deployed: &Fact) -> Option<String> {
+pub(crate) fn why_not_run(playbook: &Playbook, deployed: &Fact) -> Option<String> {
     if playbook.request_pattern().is_some() {
         return Some("it answers a route or a tool, so it runs only when called".into());
     }

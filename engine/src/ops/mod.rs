@@ -5,6 +5,7 @@ mod requests;
 mod runs;
 mod secrets;
 
+pub(crate) use deploy::why_not_run;
 pub use deploy::{Deploy, Deployed, Rejected, Removed};
 pub use requests::Request;
 pub use runs::{Started, Verdict};

@@ -51,7 +51,7 @@ impl Engine {
         mut input: Value,
         origin: Origin,
     ) -> Result<Started, Error> {
-        let checked = self.check_text(file.yaml.clone()).await?;
+        let checked = self.examine(file.yaml.clone(), false).await?;
         let errors = || checked.errors.iter().map(Problem::to_string).collect::<Vec<_>>().join("\n");
         let playbook = checked.playbook.clone().ok_or_else(|| Error::Refused(errors()))?;
         let missing: Vec<_> = playbook.variables().into_iter().filter(|name| !file.vars.contains_key(*name)).collect();

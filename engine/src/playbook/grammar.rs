@@ -33,6 +33,9 @@ pub(super) struct PlaybookKeys {
     /// Steps that run when a step fails, with `error.step`, `error.kind` and `error.message` in scope.
     #[schemars(with = "Option<Vec<StepKeys>>")]
     pub on_failure: Option<Vec<Value>>,
+    /// Runs with no effect, and what each must do. A playbook whose tests fail is not deployed.
+    #[schemars(with = "Option<Vec<super::cases::TestKeys>>")]
+    pub tests: Option<Vec<Value>>,
 }
 
 /// What starts a run. With no `trigger` and no `tool`, a playbook runs only when called.

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod auth;
+mod cases;
 mod flow;
 mod grammar;
 mod matching;
@@ -19,6 +20,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 pub use auth::{RouteAuth, Scheme, Verifier};
+pub(crate) use cases::{Ending, Expected, Test};
 pub(crate) use grammar::{Backoff, Names, OnError, Retry};
 pub use grammar::{Tool, playbook_schema};
 pub(crate) use matching::{Keyed, Match};
@@ -29,6 +31,7 @@ pub use schedule::Schedule;
 pub(crate) use schedule::time_zone;
 pub use servers::Server;
 pub use trigger::{check_route, compile_input_schema};
+pub(crate) use yaml::line_of;
 
 use crate::expr::{Condition, Reference};
 use crate::pattern::Pattern;
@@ -49,6 +52,7 @@ pub struct Playbook {
     /// Was written with `nodes`.
     is_lowered: bool,
     pub(crate) prompt_files: Vec<String>,
+    pub(crate) tests: Vec<Test>,
     answers: bool,
 }
 

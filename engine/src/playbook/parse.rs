@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::grammar::{ConcurrencyKeys, PlaybookKeys};
 use super::problems::Problems;
-use super::{Concurrency, Playbook, Problem, arguments, flow, nodes, servers, step, trigger, yaml};
+use super::{Concurrency, Playbook, Problem, arguments, cases, flow, nodes, servers, step, trigger, yaml};
 use crate::expr::TextRule;
 use crate::{Limits, Template, Verbs};
 
@@ -21,7 +21,7 @@ const PROBLEMS_WITH_LINES: usize = 20;
 pub struct Checked {
     /// The name in the text, even if the playbook is refused.
     pub name: Option<String>,
-    /// Present if there are no errors.
+    /// Present if the text itself has no errors.
     pub playbook: Option<Arc<Playbook>>,
     pub errors: Vec<Problem>,
     pub warnings: Vec<Problem>,
@@ -106,6 +106,7 @@ fn read(text: &str, verbs: &Verbs, limits: &Limits, problems: &mut Problems) -> 
     let (name, description, main_steps) = (name.into(), keys.description, main.len().min(steps.len()));
     let servers = servers::read(&keys.mcp_servers.unwrap_or_default(), problems);
     servers::check_names(&servers, &steps, main_steps, problems);
+    let tests = cases::read_all(&keys.tests.unwrap_or_default(), &positions, problems);
     Some((
         Playbook {
             name,
@@ -119,6 +120,7 @@ fn read(text: &str, verbs: &Verbs, limits: &Limits, problems: &mut Problems) -> 
             positions,
             is_lowered,
             prompt_files,
+            tests,
             answers,
         },
         named,

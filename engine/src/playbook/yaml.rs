@@ -195,7 +195,7 @@ impl Visitor<'_> for NewKey<'_> {
 /// The line on which a place such as `steps[2]` or `nodes.plan` begins.
 ///
 /// The YAML library gives positions only with errors, so this walks to the place and fails there.
-pub(super) fn line_of(text: &str, place: &str) -> Option<usize> {
+pub(crate) fn line_of(text: &str, place: &str) -> Option<usize> {
     let (key, index) = match place.strip_suffix(']').and_then(|place| place.split_once('[')) {
         Some((key, index)) => (key, Some(index.parse().ok()?)),
         None => (place, None),

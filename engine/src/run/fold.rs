@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Attempt, Cause, Change, Event, Lane, Phase, Progress, Run, Stage, Status, StepEvent};
 use crate::playbook::OnError;
-use crate::{Failure, FailureKind, Wait, weight};
+use crate::{Failure, FailureKind, Masker, Wait, weight};
 
 impl Run {
     /// `time` is that of the event's fact.
@@ -19,6 +19,17 @@ impl Run {
             Event::Failed(cause) => (self.status, self.failure) = (Status::Failed, Some(cause)),
             Event::Resumed => self.resume(time),
             Event::Step(event) => self.apply_to_step(event, time),
+        }
+    }
+
+    /// Also keeps `sensitive` masking what later steps take from `sensitive` ones.
+    pub fn apply_masking(&mut self, event: Event, time: Timestamp, sensitive: &mut Option<Arc<Masker>>) {
+        let is_sensitive = matches!(&event, Event::Step(step) if step.attempt.path.is_whole()
+            && self.playbook.steps[step.attempt.path.step].sensitive);
+        self.apply(event, time);
+        if is_sensitive {
+            let values = self.sensitive_values();
+            *sensitive = Some(Arc::new(Masker::new(values.iter().map(|(label, value)| (*label, value.as_str())))));
         }
     }
 

@@ -70,7 +70,7 @@ pub(crate) struct Run {
     pub trigger: Arc<Fact>,
     started_at: Timestamp,
     steps: Vec<Progress>,
-    reply: Option<Reply>,
+    pub reply: Option<Reply>,
 }
 
 #[derive(Debug, Default)]
@@ -196,16 +196,21 @@ impl Run {
 
     /// When time alone gives [`Run::decide`] something to do.
     pub fn wake_at(&self) -> Option<Timestamp> {
-        let times = self.live_lanes().flat_map(|(_, lane)| match lane.phase {
+        self.timers().map(|(_, time)| time).min()
+    }
+
+    /// Each time that a call waits for.
+    pub fn timers(&self) -> impl Iterator<Item = (Path, Timestamp)> {
+        let times = |lane: &Lane| match lane.phase {
             Phase::Due(at) => [Some(at), None],
             Phase::Waiting { wait: Wait::Sleep { until }, deadline } => [Some(until), deadline],
             Phase::Waiting { deadline, .. } | Phase::Tools { deadline } => [None, deadline],
             _ => [None, None],
-        });
-        times.flatten().min()
+        };
+        self.live_lanes().flat_map(move |(call, lane)| times(lane).into_iter().flatten().map(move |at| (call.path, at)))
     }
 
-    fn output(&self, position: usize) -> Option<&Arc<Value>> {
+    pub fn output(&self, position: usize) -> Option<&Arc<Value>> {
         if let Stage::Done(output) = &self.steps[position].stage { Some(output) } else { None }
     }
 

@@ -96,6 +96,14 @@ impl Run {
         })
     }
 
+    /// A call's arguments as people may see them, with each secret's key in place of its value.
+    pub fn shown_arguments(&self, path: Path, limits: &Limits) -> Option<Value> {
+        match self.tool_call(path) {
+            Some(call) => Some(call.arguments.clone()),
+            None => self.arguments(path, &|key| Ok(format!("${{secret.{key}}}")), limits).ok(),
+        }
+    }
+
     /// See [`crate::Call::from_data`]. Outside a file's run, `user` is the trigger's body.
     pub fn arguments_from_data(&self, path: Path) -> Vec<String> {
         let step = &self.playbook.steps[path.step];

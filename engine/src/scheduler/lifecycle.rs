@@ -78,8 +78,6 @@ impl Active {
     }
 
     pub fn apply(&mut self, event: Event, time: Timestamp) {
-        let is_sensitive = matches!(&event, Event::Step(step) if step.attempt.path.is_whole()
-            && self.run.playbook.steps[step.attempt.path.step].sensitive);
         self.has_started |= matches!(event, Event::Started);
         if let Event::Step(step) = &event
             && matches!(step.change, Change::Waiting { wait: Wait::Approval { .. }, .. })
@@ -87,11 +85,7 @@ impl Active {
             self.asked.insert(step.attempt);
         }
         self.facts += 1;
-        self.run.apply(event, time);
-        if is_sensitive {
-            let values = self.run.sensitive_values();
-            self.sensitive = Some(Arc::new(Masker::new(values.iter().map(|(label, value)| (*label, value.as_str())))));
-        }
+        self.run.apply_masking(event, time, &mut self.sensitive);
     }
 }
 

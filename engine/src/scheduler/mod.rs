@@ -31,7 +31,9 @@ use uuid::Uuid;
 
 pub use callers::{Outcome, Response, RunError};
 pub(crate) use callers::{Patience, Watcher};
-pub(crate) use start::Launch;
+pub(crate) use pass::lineage;
+pub(crate) use recovery::handled_key;
+pub(crate) use start::{LONGEST_KEY, Launch, called_with};
 
 use crate::engine::Shared;
 use crate::pattern::PatternIndex;
@@ -41,7 +43,7 @@ use crate::{Limits, Mode, Name, Playbook, kinds};
 
 pub(crate) type Command = Box<dyn FnOnce(&mut Scheduler) + Send>;
 
-const CURSOR: &str = "scheduler";
+pub(crate) const CURSOR: &str = "scheduler";
 const COMMANDS_PER_TURN: usize = 64;
 /// Runs get this long before new commands are looked at again.
 const TURN: Duration = Duration::from_millis(2);

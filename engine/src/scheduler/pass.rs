@@ -99,7 +99,7 @@ impl Scheduler {
 }
 
 /// The ancestors of whatever a run sets off.
-pub(super) fn lineage(run: &Header, namespace: &str) -> Vec<Arc<str>> {
+pub(crate) fn lineage(run: &Header, namespace: &str) -> Vec<Arc<str>> {
     run.ancestors.iter().cloned().chain([format!("{namespace}/{}", run.playbook).into()]).collect()
 }
 

@@ -20,7 +20,7 @@ use crate::{
 const PAGE: usize = 1000;
 
 /// Marks a request whose playbooks a command has already started.
-pub(super) fn handled_key(seq: Seq) -> String {
+pub(crate) fn handled_key(seq: Seq) -> String {
     format!("handled:{seq}")
 }
 

@@ -14,7 +14,7 @@ use crate::expr::TriggerScope;
 use crate::run::{Cause, Event, Header, Parent, Private, Run};
 use crate::{Deployment, Failure, FileRun, Playbook, Status, kinds};
 
-const LONGEST_KEY: usize = 4096;
+pub(crate) const LONGEST_KEY: usize = 4096;
 
 /// The runs that share one `concurrency` key.
 #[derive(Default)]
@@ -79,7 +79,7 @@ pub(super) fn acting(playbook: &str, origin: Origin) -> Origin {
 }
 
 /// What `trigger` is for a called run: its input as `body`, inside what its own trigger would bring.
-pub(super) fn called_with(input: &Value, playbook: &Playbook, first: &Fact) -> factline_store::Result<Arc<Fact>> {
+pub(crate) fn called_with(input: &Value, playbook: &Playbook, first: &Fact) -> factline_store::Result<Arc<Fact>> {
     let mut data = Map::new();
     if let Some(pattern) = playbook.request_pattern() {
         let first_allowed = |path| pattern.allowed(path).and_then(<[String]>::first).map(String::as_str);

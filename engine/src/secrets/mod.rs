@@ -47,6 +47,13 @@ impl Secrets {
         Self(Arc::new(Inner { cipher, digester: keyed(&derive("digest")), known: RwLock::default() }))
     }
 
+    /// Makes the same digests, and gives `${secret.KEY}` as the value of each of `keys`.
+    pub(crate) fn without_values<'k>(&self, keys: impl IntoIterator<Item = &'k str>) -> Self {
+        let values = keys.into_iter().map(|key| (key.to_owned(), format!("${{secret.{key}}}"))).collect();
+        let known = RwLock::new(Known { values, ..Known::default() });
+        Self(Arc::new(Inner { cipher: self.0.cipher.clone(), digester: self.0.digester.clone(), known }))
+    }
+
     pub fn get(&self, key: &str) -> Result<String, Failure> {
         self.0.known.read().values.get(key).cloned().ok_or_else(|| {
             FailureKind::Secret.because(format!("secret {key} is not set; write it with `factline secret put {key}`"))

@@ -88,6 +88,8 @@ pub struct Contract {
     pub replies: bool,
     /// Publishes the page that its `name` argument names.
     pub publishes: bool,
+    /// Writes to the diagnostic output and gives `{}`. A replay checks its arguments, and does not call it.
+    pub prints: bool,
     /// Gives back its arguments, so that they are the shape of its output.
     pub echoes: bool,
     /// Reached only through [`Verb::stand_in`], or as a model's tool.
@@ -111,6 +113,7 @@ impl Contract {
             takes_secrets: true,
             replies: false,
             publishes: false,
+            prints: false,
             echoes: false,
             hidden: false,
         }

@@ -1,12 +1,18 @@
 //! The tools that check, install, read and remove playbooks.
 
-use factline_engine::{Checked, Error};
+use std::time::Duration;
+
+use factline_engine::{Backtest, Checked, Error, parse_time};
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Caller, MetaTool, Reach};
 use crate::host::{Operation, led_by, summary};
+
+/// Less than the minute after which many clients give up.
+const BACKTEST_TIME: Duration = Duration::from_secs(30);
 
 fn default_namespace() -> String {
     "mcp-deployed".into()
@@ -63,18 +69,35 @@ pub struct CheckPlaybook {
     /// The namespace that it would be deployed to.
     #[serde(default = "default_namespace")]
     namespace: String,
+    /// Whether to also replay the recorded runs through it, with no effect, and report what would differ.
+    #[serde(default)]
+    backtest: bool,
+    /// Limits the backtest to runs since an RFC 3339 time, a date, or a span ago such as `6h`.
+    since: Option<String>,
 }
 
 impl MetaTool for CheckPlaybook {
     const NAME: &str = "check-playbook";
     const ABOUT: &str = "Checks a playbook's grammar, arguments and data flow, and how it fits with the installed \
-        ones, without installing or running anything. Returns `valid`, and all `errors` and `warnings`, each \
-        starting with its place.";
+        ones, and runs its `tests`, with no effect. Returns `valid`, and all `errors` and `warnings`, each starting \
+        with its place. With `backtest`, that field says how many recorded runs would be the `same`, `changed` or \
+        `unknown`, and gives the first `differences`.";
     const REACH: Reach = Reach::Reads;
 
     async fn call(self, caller: Caller) -> Result<Value, Error> {
-        let Checked { name, errors, warnings, .. } = caller.host.engine.check(self.yaml, Some(&self.namespace)).await?;
-        Ok(json!({"valid": errors.is_empty(), "name": name, "errors": errors, "warnings": warnings}))
+        let engine = &caller.host.engine;
+        let since = self.since.map(|text| parse_time(&text, Timestamp::now())).transpose();
+        let since = since.map_err(|cause| Error::Refused(format!("since: {cause}")))?;
+        let Checked { name, playbook, errors, warnings, .. } = engine.check(self.yaml, Some(&self.namespace)).await?;
+        let mut result = json!({"valid": errors.is_empty(), "name": name, "errors": errors, "warnings": warnings});
+        if let Some(candidate) = playbook.filter(|_| self.backtest) {
+            let find = |namespace| engine.catalog().find(&candidate.name, namespace);
+            let installed = find(Some(&self.namespace)).or_else(|_| find(None));
+            let namespace = installed.map_or(self.namespace.as_str().into(), |one| one.name.namespace.clone());
+            let request = Backtest { since, patience: Some(BACKTEST_TIME), ..Backtest::new(candidate, namespace) };
+            result["backtest"] = json!(engine.backtest(request).await?);
+        }
+        Ok(result)
     }
 }
 

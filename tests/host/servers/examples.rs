@@ -80,6 +80,11 @@ impl Deploy {
         self.host.cli(&[decision, &run]).expect(0);
     }
 
+    #[track_caller]
+    fn assert_replays(&self) {
+        self.host.assert_replays(&self.host.read("playbooks/deploy.yaml"), 1);
+    }
+
     fn restarts(&self) -> Vec<String> {
         fs::read_to_string(self.host.path("restarts")).unwrap_or_default().lines().map(String::from).collect()
     }
@@ -105,6 +110,7 @@ fn a_signed_and_approved_push_is_deployed_once() {
     deploy.host.await_run("completed");
     assert!(deploy.push("hook-key", "first").status < 300);
     assert_eq!(deploy.host.rows(&["runs"]).len(), 1);
+    deploy.assert_replays();
     assert_eq!(deploy.restarts(), [deploy.new]);
 }
 
@@ -116,6 +122,7 @@ fn a_release_that_is_never_healthy_is_rolled_back() {
     (0..3).for_each(|_| deploy.app.accept().answer(503, json!({})));
     hears(&deploy.chat, &["not deployed", "health", "rolled back"]);
     deploy.host.await_run("failed");
+    deploy.assert_replays();
     assert_eq!(deploy.restarts(), [deploy.new, deploy.old]);
 }
 
@@ -126,6 +133,7 @@ fn a_rejected_push_leaves_the_server_alone() {
     deploy.push_and("reject");
     hears(&deploy.chat, &["not deployed", "was not changed"]);
     deploy.host.await_run("failed");
+    deploy.assert_replays();
     assert!(deploy.restarts().is_empty());
 }
 
@@ -194,5 +202,7 @@ fn the_nightly_job_loads_mails_and_publishes_and_its_switch_notices_when_it_has_
     host.assert_no_trace_of("token-of-the-night");
 
     assert_eq!(host.outputs(&switch, &[])["completed"]["facts"].as_array().unwrap().len(), 1);
+    host.assert_replays(&job, 1);
+    host.assert_replays(&switch, 3);
     chat.assert_not_called();
 }

@@ -118,6 +118,19 @@ impl Home {
     }
 
     #[track_caller]
+    pub fn backtest(&self, yaml: &str, flags: &[&str]) -> Value {
+        self.on_yaml("backtest", yaml, &[flags, &["--json"]].concat()).expect(0).json()
+    }
+
+    /// Insists that a playbook has this many runs that have ended, and would do in each what it did.
+    #[track_caller]
+    pub fn assert_replays(&self, yaml: &str, runs: usize) {
+        let report =
+            eventually("the runs to end", || Some(self.backtest(yaml, &[])).filter(|it| it["unfinished"] == 0));
+        assert!(report["replayed"] == runs && report["same"] == runs, "{report:#}");
+    }
+
+    #[track_caller]
     pub fn facts(&self, glob: &str) -> Vec<Value> {
         self.rows(&["facts", "--type", glob])
     }

@@ -1,0 +1,84 @@
+//! Asking what a candidate would have done in place of a playbook's recorded runs.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use factline_store::{Fact, Log};
+use jiff::Timestamp;
+
+use super::gate::Gate;
+use super::history::{History, pruned_through};
+use super::pass::Pass;
+use super::report::BacktestReport;
+use super::stage::Stage;
+use crate::{Engine, Error, Limits, Name, Playbook, Secrets, Verbs, compile_input_schema};
+
+/// Says which facts a caller may see.
+pub type Sight = Arc<dyn Fn(&Fact) -> bool + Send + Sync>;
+
+pub struct Backtest {
+    pub candidate: Arc<Playbook>,
+    /// Where it would be deployed.
+    pub namespace: Arc<str>,
+    /// Leaves out what was set off earlier.
+    pub since: Option<Timestamp>,
+    /// The most differences to give.
+    pub examples: usize,
+    /// After this long the report is given as it stands, and says so.
+    pub patience: Option<Duration>,
+    /// None for all facts. With it, hidden triggers and runs count nowhere, and a run that has a hidden
+    /// step or a `sensitive` output is unknown.
+    pub sight: Option<Sight>,
+}
+
+impl Backtest {
+    pub fn new(candidate: Arc<Playbook>, namespace: impl Into<Arc<str>>) -> Self {
+        Self { candidate, namespace: namespace.into(), since: None, examples: 10, patience: None, sight: None }
+    }
+}
+
+impl Engine {
+    /// See [`backtest`]. The scheduler has no part in it.
+    pub async fn backtest(&self, request: Backtest) -> Result<BacktestReport, Error> {
+        let (engine, limits) = (self.clone(), self.0.policy.read().limits);
+        let work = move || backtest(engine.log(), engine.verbs(), engine.secrets(), limits, request);
+        tokio::task::spawn_blocking(work).await.map_err(|crash| Error::Unavailable(crash.to_string()))?
+    }
+}
+
+/// Only reads. Of `secrets` it uses the key, and no value.
+pub fn backtest(
+    log: &Log,
+    verbs: &Verbs,
+    secrets: &Secrets,
+    limits: Limits,
+    request: Backtest,
+) -> Result<BacktestReport, Error> {
+    let Backtest { candidate, namespace, since, examples, patience, sight } = request;
+    super::on_own_thread(move || {
+        let name = Name { name: candidate.name.clone(), namespace };
+        let schema = candidate.tool.as_ref().and_then(|tool| tool.input_schema.as_ref());
+        let mut pass = Pass {
+            report: BacktestReport { playbook: name.to_string(), ..BacktestReport::default() },
+            stage: Stage::new(&candidate, verbs, secrets, limits, patience.map(|patience| Instant::now() + patience)),
+            history: History::open(log, verbs, secrets, name, sight)?,
+            validator: schema.and_then(|schema| compile_input_schema(schema).ok()),
+            since: since.unwrap_or(Timestamp::UNIX_EPOCH),
+            gate: Gate::default(),
+            judged: HashSet::new(),
+            position: 0,
+            candidate,
+            examples,
+        };
+        pass.read_log()?;
+        pass.fire_new_times()?;
+        if pass.stage.is_out_of_time() {
+            pass.report.incomplete = Some("it ran out of time; give a later `since`".into());
+        }
+        if pruned_through(log)? != pass.history.pruned {
+            pass.report.incomplete = Some("the log was pruned meanwhile; run it again".into());
+        }
+        Ok(pass.report)
+    })?
+}

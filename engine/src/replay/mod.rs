@@ -1,0 +1,43 @@
+//! Runs that have no effect: backtests, and a playbook's own `tests:`.
+//!
+//! One driver takes the real state machine through a run on a made-up clock. Verbs that only compute
+//! are called. All else is asked of a [`world::World`]: a recorded run, or a test's stand-ins.
+
+mod backtest;
+mod compare;
+mod driver;
+mod expect;
+mod firings;
+mod gate;
+mod history;
+mod pass;
+mod recording;
+mod report;
+mod rerun;
+mod stage;
+mod testing;
+mod world;
+
+use factline_store::scalar_text;
+use serde_json::Value;
+
+pub use backtest::{Backtest, Sight, backtest};
+pub use report::{BacktestReport, Difference};
+pub use testing::{TestResult, run_tests};
+
+use crate::Error;
+
+/// Gives `work` as much stack as the scheduler has, which a page's template may need.
+fn on_own_thread<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T, Error> {
+    std::thread::scope(|threads| {
+        let thread = std::thread::Builder::new().name("replay".into()).stack_size(16 << 20);
+        let thread = thread.spawn_scoped(threads, work).map_err(|cause| Error::Unavailable(cause.to_string()))?;
+        thread.join().map_err(|_| Error::Refused("the replay crashed; please report this".into()))
+    })
+}
+
+/// The value, or the start of its text if that is longer than `room`.
+fn clipped(value: Value, room: usize) -> Value {
+    let text = scalar_text(&value);
+    if text.len() <= room { value } else { format!("{}...", &text[..text.floor_char_boundary(room)]).into() }
+}

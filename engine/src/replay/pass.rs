@@ -1,0 +1,236 @@
+//! One pass over the log, which pairs the runs that a candidate would start with those on record.
+//!
+//! A fact that the candidate starts on is judged when it is met, with its run found by index. A recorded
+//! run that is met later, and was not judged that way, was called by someone or would no longer start.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use factline_store::{Fact, Order, Query, Seq, format_time};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use super::compare::judge;
+use super::firings::is_on_time;
+use super::gate::Gate;
+use super::history::{History, PastRun};
+use super::recording::Recording;
+use super::report::{BacktestReport, Difference, Verdict};
+use super::stage::Stage;
+use crate::ops::why_not_run;
+use crate::run::{Header, Run};
+use crate::scheduler::called_with;
+use crate::{Error, Failure, Playbook, kinds};
+
+pub(super) struct Pass<'p> {
+    pub candidate: Arc<Playbook>,
+    pub validator: Option<jsonschema::Validator>,
+    pub since: Timestamp,
+    pub examples: usize,
+    pub history: History<'p>,
+    pub stage: Stage<'p>,
+    pub gate: Gate,
+    /// Of the fact in hand.
+    pub position: Seq,
+    /// The first facts, still ahead, of runs that were judged with their triggers.
+    pub judged: HashSet<Seq>,
+    pub report: BacktestReport,
+}
+
+impl Pass<'_> {
+    pub fn read_log(&mut self) -> Result<(), Error> {
+        let trigger = self.candidate.trigger.as_ref();
+        let events = trigger.iter().flat_map(|trigger| trigger.pattern.events.clone());
+        let kinds = events.chain([kinds::RUN_STARTED.into(), kinds::RUN_QUEUED.into()]).collect();
+        // Whether a fact is a duplicate can depend on any before it.
+        let since = Some(self.since).filter(|_| trigger.is_none_or(|trigger| trigger.dedupe.is_none()));
+        let (log, after, before) = (self.history.log, self.history.pruned, Some(self.history.head + 1));
+        if after > 0 {
+            let oldest = log.scan(Query { after, ..Query::default() }, Order::OldestFirst).next();
+            self.gate.last_lost = oldest.transpose()?.map(|fact| fact.time);
+        }
+        for fact in log.scan(Query { kinds, since, after, before, ..Query::default() }, Order::OldestFirst) {
+            if self.stage.is_out_of_time() {
+                return Ok(());
+            }
+            let fact = Arc::new(fact?);
+            self.end_bursts(fact.time)?;
+            self.position = fact.seq;
+            if !self.judged.remove(&fact.seq)
+                && fact.time >= self.since
+                && let Some(past) = self.history.run_opened_by(&fact)?
+            {
+                self.meet_run(&past)?;
+            }
+            self.meet_trigger(fact)?;
+        }
+        self.end_bursts(Timestamp::MAX)
+    }
+
+    fn end_bursts(&mut self, time: Timestamp) -> Result<(), Error> {
+        while let Some(last) = self.gate.release(time) {
+            self.start_on(last, None)?;
+        }
+        Ok(())
+    }
+
+    fn meet_trigger(&mut self, fact: Arc<Fact>) -> Result<(), Error> {
+        let (candidate, history) = (self.candidate.clone(), &self.history);
+        let Some(trigger) = candidate.trigger.as_ref().filter(|it| it.pattern.accepts_kind(&fact.kind)) else {
+            return Ok(());
+        };
+        if fact.kind == kinds::RUN_SUPPRESSED || !history.covers(fact.seq) || !history.may_see(&fact) {
+            return Ok(());
+        } else if fact.is_erased {
+            self.gate.last_lost = Some(fact.time);
+            return Ok(());
+        }
+        let found = candidate.matches(&history.name.namespace, &fact);
+        let is_due = || candidate.schedule().is_none_or(|schedule| is_on_time(schedule, &fact));
+        let Some(found) = found.filter(|_| is_due()) else { return Ok(()) };
+        if history.depth_of(&fact)? >= trigger.max_depth {
+            return Ok(());
+        }
+        let found = match found {
+            Ok(found) => found,
+            Err(fault) => return self.start_on(fact, Some(fault)),
+        };
+        if let Some(dedupe) = found.dedupe {
+            if self.gate.is_claimed(&dedupe.key, fact.time) {
+                return Ok(());
+            }
+            // The duplicate of a lost fact has claimed nothing.
+            if !self.gate.is_in_doubt(trigger, fact.time) || history.run_on(&fact)?.is_some() {
+                self.gate.claim(dedupe);
+            }
+        }
+        let Some(burst) = found.debounce else { return self.start_on(fact, None) };
+        let Some(overtaken) = self.gate.hold(burst, fact) else { return Ok(()) };
+        // A run that is still ahead is judged when it is met.
+        match self.history.run_on(&overtaken)?.filter(|past| past.first.seq <= self.position) {
+            Some(past) => self.meet_run(&past),
+            None => Ok(()),
+        }
+    }
+
+    /// The candidate starts a run on this fact.
+    fn start_on(&mut self, trigger: Arc<Fact>, fault: Option<Failure>) -> Result<(), Error> {
+        if trigger.time < self.since {
+            return Ok(());
+        }
+        let past = self.history.run_on(&trigger)?;
+        let verdict = match &past {
+            Some(past) => {
+                self.judged.extend(Some(past.first.seq).filter(|&seq| seq > self.position));
+                self.replay(past, Some(&trigger), fault)?
+            }
+            None if self.history.is_pending(&trigger)? || self.refuses(&trigger) => return Ok(()),
+            None if self.candidate.trigger.as_ref().is_some_and(|it| self.gate.is_in_doubt(it, trigger.time))
+                || self.history.may_have_lost_run_of(&trigger)? =>
+            {
+                Verdict::unreadable("facts that say whether it started a run are erased or pruned")
+            }
+            None => self.imagine(trigger.clone(), fault),
+        };
+        self.count(verdict, past.as_ref(), Some(&trigger), trigger.time);
+        Ok(())
+    }
+
+    /// A recorded run that the candidate's trigger has not accounted for.
+    fn meet_run(&mut self, past: &PastRun) -> Result<(), Error> {
+        let trigger = match past.header.trigger {
+            Some(seq) if self.gate.holds(seq) && !past.ran_on_load() => return Ok(()),
+            Some(seq) => self.history.log.get(seq)?.filter(|_| seq > self.history.pruned).map(Arc::new),
+            None => None,
+        };
+        let verdict = match &trigger {
+            None if past.header.trigger.is_none() => self.replay(past, None, None)?,
+            None => Verdict::unreadable("its trigger is pruned"),
+            Some(fact) if fact.time < self.since || !self.history.may_see(fact) => return Ok(()),
+            Some(fact) if fact.is_erased => Verdict::unreadable("its trigger is erased"),
+            Some(fact) if !self.history.covers(fact.seq) && !past.ran_on_load() => {
+                Verdict::unreadable("its version is pruned")
+            }
+            Some(fact) if past.ran_on_load() => match why_not_run(&self.candidate, fact) {
+                None => self.replay(past, Some(fact), None)?,
+                Some(cause) => Verdict::not_started(&format!("its deploy ran it, and {cause}")),
+            },
+            Some(_) => Verdict::not_started("the trigger lets this fact pass by"),
+        };
+        self.count(verdict, Some(past), trigger.as_deref(), trigger.as_ref().unwrap_or(&past.first).time);
+        Ok(())
+    }
+
+    /// Whether the candidate is a tool whose schema would turn this call away.
+    fn refuses(&self, request: &Fact) -> bool {
+        self.validator.as_ref().is_some_and(|schema| !schema.is_valid(&request.data.value()["body"]))
+    }
+
+    /// `trigger` is None for a run that was called.
+    fn replay(
+        &mut self,
+        past: &PastRun,
+        trigger: Option<&Arc<Fact>>,
+        fault: Option<Failure>,
+    ) -> Result<Verdict, Error> {
+        let Some(version) = self.history.version_of(&past.header)? else {
+            return Ok(Verdict::unreadable("its version is erased or pruned"));
+        };
+        let schema = |playbook: &Playbook| playbook.tool.as_ref().and_then(|tool| tool.input_schema.clone());
+        if trigger.is_some_and(|request| self.refuses(request)) && schema(&version) != schema(&self.candidate) {
+            return Ok(Verdict::not_started("the tool's `input_schema` refuses these arguments"));
+        }
+        let given = |playbook: &Playbook| match trigger {
+            Some(trigger) => Ok(trigger.clone()),
+            None => called_with(past.header.input.as_ref().unwrap_or(&Value::Null), playbook, &past.first),
+        };
+        let (before, mut run) =
+            (given(&version)?, Run::new(past.header.clone(), self.candidate.clone(), given(&self.candidate)?));
+        if let Some(file) = &past.header.file {
+            let hidden = version.secret_variables();
+            let is_missing = |name: &&str| !file.vars.contains_key(*name) && !hidden.contains(name);
+            if let Some(name) = self.candidate.variables().into_iter().find(is_missing) {
+                return Ok(Verdict::unreadable(format_args!("it was not given the variable `{name}`")));
+            }
+            run.private.vars =
+                hidden.iter().map(|name| (name.to_string(), json!(format!("${{user.{name}}}")))).collect();
+        }
+        Ok(match Recording::read(&self.history, past, version, before, self.stage.limits())? {
+            Err(cause) => Verdict::unreadable(cause),
+            Ok(past) if past.failed_to_load() => Verdict::unreadable("the host could not load it"),
+            Ok(past) => judge(&self.stage, run, fault, Some(&past), self.has_room()),
+        })
+    }
+
+    /// A run that never was.
+    pub fn imagine(&self, trigger: Arc<Fact>, fault: Option<Failure>) -> Verdict {
+        let version = self.history.spans.len() as u32 + 1;
+        let header = Header { run: Uuid::nil(), playbook: self.candidate.name.clone(), version, ..Header::default() };
+        judge(&self.stage, Run::new(Arc::new(header), self.candidate.clone(), trigger), fault, None, self.has_room())
+    }
+
+    fn has_room(&self) -> bool {
+        self.report.differences.len() < self.examples
+    }
+
+    pub fn count(&mut self, verdict: Verdict, past: Option<&PastRun>, trigger: Option<&Fact>, time: Timestamp) {
+        let (has_room, report) = (self.has_room(), &mut self.report);
+        report.replayed += u64::from(!matches!(verdict, Verdict::Unfinished));
+        let (count, difference) = match verdict {
+            Verdict::Same => (&mut report.same, None),
+            Verdict::Unfinished => (&mut report.unfinished, None),
+            Verdict::Changed(changes) => (&mut report.changed, Some(("changed", changes))),
+            Verdict::Unknown(changes) => (&mut report.unknown, Some(("unknown", changes))),
+        };
+        *count += 1;
+        report.differences.extend(difference.filter(|_| has_room).map(|(verdict, changes)| Difference {
+            verdict,
+            run: past.map(|past| past.header.run),
+            trigger: trigger.map(|fact| fact.seq),
+            correlation_id: trigger.or(past.map(|past| &*past.first)).map(|fact| fact.origin.correlation_id),
+            time: format_time(time),
+            changes,
+        }));
+    }
+}

@@ -1,0 +1,67 @@
+//! What stands in for everything outside a replayed run.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::run::{Attempt, Event, Run};
+use crate::{Failure, Wait};
+
+pub(super) trait World {
+    /// Comes before each call, and may fail it.
+    fn admit(&mut self, run: &Run, attempt: Attempt) -> Result<(), Failure>;
+
+    /// What comes of a call that does more than compute. None if that is not known.
+    fn answer(&mut self, run: &Run, asked: &Asked) -> Option<StandIn>;
+
+    /// Sees each event before it is applied. It may correct its timers, and say that it happened later than
+    /// the clock shows.
+    fn observe(&mut self, run: &Run, event: &mut Event) -> Option<Timestamp>;
+
+    /// What is known to happen next. It settles races between results and timers.
+    fn cue(&self) -> Option<Cue> {
+        None
+    }
+}
+
+pub(super) struct Asked<'d> {
+    pub attempt: Attempt,
+    pub verb: &'static str,
+    pub digest: &'d str,
+    pub now: Timestamp,
+}
+
+pub(super) struct StandIn {
+    pub began: Timestamp,
+    pub repeatable: bool,
+    /// A call that never ends has none.
+    pub arrivals: Vec<Arrival>,
+}
+
+/// Something that comes to a run from outside.
+pub(super) struct Arrival {
+    pub time: Timestamp,
+    /// Orders those of one time.
+    pub position: usize,
+    pub news: News,
+}
+
+pub(super) enum News {
+    Output(Arc<Value>),
+    Failure(Failure),
+    Wait(Wait),
+    Cancel,
+    Resume,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Cue {
+    /// That of an [`Arrival`], if one comes next.
+    pub position: usize,
+    pub time: Timestamp,
+    /// Of the timer that brings it about.
+    pub due: Option<Timestamp>,
+    /// It comes even before the steps that are ready. If it is no arrival and no timer, nothing more happens.
+    pub preempts: bool,
+}
