@@ -23,7 +23,7 @@ from bench.deploy import SETTINGS, tool_playbook
 from bench.host import PATIENCE_S, Host, HostError
 from bench.load import apply_load, rss_mib
 from bench.scenario import PLAYBOOKS, Options, Row
-from bench.steps import ANSWER, QUESTION
+from bench.steps import ANSWER, QUESTION, WAYS_IN
 
 SECONDS = 900
 KILLS = 10
@@ -74,7 +74,7 @@ class Soak:
                 outcome.result()
 
     def load(self) -> None:
-        make_call, name = random.choice([(route_call, "steps"), (tool_call, "three_step")])
+        _, name, make_call = random.choice(WAYS_IN)
         load = apply_load(self.host, make_call(self.host, name, QUESTION), ANSWER, CONNECTIONS, 2)
         self.done["replies under load"] += round(load.rate * 2)
 
