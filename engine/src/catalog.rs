@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use factline_store::{Fact, Log, Seq, Source};
@@ -9,7 +10,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::pattern::PatternIndex;
-use crate::{Error, Playbook, RouteAuth, Verbs, kinds, playbook, suggestion};
+use crate::{Credentials, Error, Playbook, RouteAuth, Verbs, kinds, playbook, suggestion};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Name {
@@ -43,6 +44,8 @@ pub(crate) struct DeployRecord {
     pub file: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rollback_to: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub credential: Option<Arc<str>>,
 }
 
 /// One version of a playbook.
@@ -58,7 +61,10 @@ pub struct Deployment {
     pub time: Timestamp,
     pub source: Source,
     pub deployed_by: Arc<str>,
+    /// The builder whose grant bounds its runs.
+    pub credential: Option<Arc<str>>,
     pub(crate) rollback_to: Option<u32>,
+    suspended: AtomicBool,
     validator: OnceLock<Option<jsonschema::Validator>>,
 }
 
@@ -83,8 +89,30 @@ impl Deployment {
             time: fact.time,
             source: fact.origin.source,
             deployed_by: fact.origin.actor.clone(),
+            credential: record.credential,
             rollback_to: record.rollback_to,
+            suspended: AtomicBool::new(false),
             validator: OnceLock::new(),
+        })
+    }
+
+    /// Its builder is revoked, or no longer builds in its namespace. It keeps its names, and nothing starts it.
+    pub fn is_suspended(&self) -> bool {
+        self.suspended.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn review_suspension(&self, credentials: &Credentials) {
+        let stands_behind = |name: &Arc<str>| credentials.get(name).is_some_and(|builder| builder.has_deployed(self));
+        self.suspended.store(!self.credential.as_ref().is_none_or(stands_behind), Ordering::Relaxed);
+    }
+
+    pub fn check_active(&self) -> Result<(), String> {
+        self.credential.as_ref().filter(|_| self.is_suspended()).map_or(Ok(()), |credential| {
+            Err(format!(
+                "{} is suspended, as credential `{credential}` was revoked or no longer builds in namespace `{}`; \
+                 deploy it again",
+                self.name, self.name.namespace
+            ))
         })
     }
 
@@ -111,7 +139,7 @@ pub(crate) enum Claim {
 
 impl Claim {
     pub fn all_of(playbook: &Playbook) -> impl Iterator<Item = Self> {
-        let every = playbook.request_pattern().filter(|_| playbook.routes().is_empty()).map(|_| Self::EveryRoute);
+        let every = playbook.takes_every_route().then_some(Self::EveryRoute);
         playbook
             .routes()
             .iter()
@@ -137,6 +165,8 @@ impl Catalog {
         for seq in log.rows(sql, [at], |row| row.get(0))? {
             log.get(seq)?.iter().for_each(|fact| catalog.apply(fact, verbs, None));
         }
+        let credentials = Credentials::load(log)?;
+        catalog.all().for_each(|deployment| deployment.review_suspension(&credentials));
         Ok(catalog)
     }
 
@@ -193,7 +223,8 @@ impl Catalog {
             [one] => Ok(Arc::clone(one)),
             [] => {
                 let place = namespace.map(|space| format!(" in namespace {space:?}")).unwrap_or_default();
-                let near = suggestion(name, self.installed.keys().map(|installed| &installed.name));
+                let there = self.installed.keys().filter(|one| namespace.is_none_or(|space| *one.namespace == *space));
+                let near = suggestion(name, there.map(|installed| &installed.name));
                 Err(Error::NotFound(format!("there is no playbook {name:?}{place}{near}")))
             }
             several => {
@@ -203,6 +234,12 @@ impl Catalog {
         }
     }
 
+    /// The one playbook of this name that no builder deployed, so that no builder can make a name ambiguous.
+    pub(crate) fn operators_only(&self, name: &str) -> Option<Arc<Deployment>> {
+        let mut found = self.named(name).filter(|one| one.credential.is_none());
+        found.next().filter(|_| found.next().is_none()).cloned()
+    }
+
     /// The playbook that publishes a tool of this name.
     pub fn tool(&self, name: &str) -> Option<Arc<Deployment>> {
         self.named(name).find(|deployment| deployment.playbook.tool.is_some()).cloned()
@@ -210,12 +247,20 @@ impl Catalog {
 
     /// The playbooks that a request could start, before its body is looked at.
     pub fn serving<'c>(&'c self, route: &'c str, method: &'c str) -> impl Iterator<Item = &'c Arc<Deployment>> {
-        let serves = move |deployment: &&Arc<Deployment>| deployment.playbook.serves(route, method);
+        let serves = move |deployment: &&Arc<Deployment>| {
+            deployment.playbook.serves(route, method) && !deployment.is_suspended()
+        };
         let named = self.holders(&Claim::Route(route.to_owned()));
         // A route's own `auth` admits only what its own playbooks take.
         let is_closed =
             named.iter().any(|one| *one.playbook.auth() != RouteAuth::Ingest) && !named.iter().any(|one| serves(&one));
-        named.iter().chain(self.holders(&Claim::EveryRoute)).filter(move |one| !is_closed && serves(one))
+        let unnamed = if is_builders(named) { &[] } else { self.holders(&Claim::EveryRoute) };
+        named.iter().chain(unnamed).filter(move |one| !is_closed && serves(one))
+    }
+
+    /// A builder chooses who may call its route, so such a request must not start playbooks that take every route.
+    pub(crate) fn is_builders_route(&self, route: &str) -> bool {
+        is_builders(self.holders(&Claim::Route(route.to_owned())))
     }
 
     /// The playbooks that name a route agree on this, and no other has a say.
@@ -231,4 +276,8 @@ impl Catalog {
     pub(crate) fn candidates(&self, fact: &Fact) -> Vec<Arc<Deployment>> {
         self.triggers.candidates(fact).iter().filter_map(|name| self.installed.get(name)).cloned().collect()
     }
+}
+
+fn is_builders(holders: &[Arc<Deployment>]) -> bool {
+    holders.iter().any(|holder| holder.credential.is_some())
 }

@@ -11,7 +11,7 @@ use parking_lot::{RwLock, RwLockReadGuard};
 use tokio::sync::oneshot;
 
 use crate::scheduler::{Command, Scheduler};
-use crate::{Catalog, Policy, Secrets, Verbs, projections};
+use crate::{Catalog, Credentials, Policy, Secrets, Verbs, projections};
 
 /// How long a caller waits before it looks whether the disk is what holds it up.
 const DISK_PATIENCE: Duration = Duration::from_secs(2);
@@ -51,6 +51,7 @@ pub(crate) struct Shared {
     pub bus: Bus,
     pub verbs: Verbs,
     pub secrets: Secrets,
+    pub credentials: Credentials,
     pub catalog: Arc<RwLock<Catalog>>,
     pub policy: RwLock<Policy>,
     /// Requests that have no answer yet.
@@ -68,12 +69,14 @@ impl Engine {
         let (bus, publisher) = Bus::open(path, &[projections::SCHEMA])?;
         let Options { mode, verbs, secrets, policy, workspace } = options;
         crate::ops::load_secrets(bus.log(), &secrets)?;
+        let credentials = Credentials::load(bus.log())?;
         let (inbox, commands) = mpsc::channel();
         let (catalog, policy, requests) = (Arc::default(), RwLock::new(policy), AtomicUsize::new(0));
         let engine = Self(Arc::new(Shared {
             bus,
             verbs,
             secrets,
+            credentials,
             catalog,
             policy,
             requests,
@@ -110,6 +113,10 @@ impl Engine {
 
     pub fn secrets(&self) -> &Secrets {
         &self.0.secrets
+    }
+
+    pub fn credentials(&self) -> &Credentials {
+        &self.0.credentials
     }
 
     /// Deploys wait while this is held.

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
+use crate::grant::Sight;
 use crate::playbook::Names;
 use crate::{Error, Root, Search, parse_time};
 
@@ -39,9 +40,17 @@ pub struct FactFilter {
     /// Where the log ends for this query, if not at its head.
     #[serde(skip)]
     pub before: Option<Seq>,
+    /// Which facts the asker may see, if not all.
+    #[serde(skip)]
+    pub visible: Option<Sight>,
 }
 
 impl FactFilter {
+    /// The types or globs that it asks for.
+    pub fn kinds(&self) -> Vec<String> {
+        self.kinds.clone().map(Vec::from).unwrap_or_default()
+    }
+
     /// Errors start with the key that is wrong.
     pub fn query(&self, now: Timestamp) -> Result<Query, String> {
         let time = |key: &str, text: &Option<String>| {
@@ -49,7 +58,7 @@ impl FactFilter {
         };
         let correlation_id = self.correlation.as_deref().map(Uuid::parse_str).transpose();
         Ok(Query {
-            kinds: self.kinds.clone().map(Vec::from).unwrap_or_default(),
+            kinds: self.kinds(),
             since: time("since", &self.since)?,
             until: time("until", &self.until)?,
             actor: self.actor.as_deref().map(Into::into),
@@ -68,6 +77,7 @@ impl FactFilter {
     ) -> Result<impl Iterator<Item = factline_store::Result<Fact>> + use<>, Error> {
         let query = Query { before: self.before, ..self.query(now).map_err(Error::Refused)? };
         let caused_by = self.caused_by.as_ref().map(|root| Root::from(&*scalar_text(root)));
-        Ok(Search { query, caused_by, last: self.last }.find(log)?.take(self.limit.unwrap_or(usize::MAX)))
+        let search = Search { query, caused_by, last: self.last };
+        Ok(search.find_within(log, self.visible.clone())?.take(self.limit.unwrap_or(usize::MAX)))
     }
 }

@@ -14,8 +14,35 @@ macro_rules! kinds {
     };
 }
 
-const RUN_HEADER: [&str; 10] =
-    ["run", "playbook", "version", "deployed", "trigger", "ancestors", "slot", "parent", "input", "file"];
+const RUN_HEADER: [&str; 11] = [
+    "run",
+    "playbook",
+    "version",
+    "deployed",
+    "trigger",
+    "ancestors",
+    "slot",
+    "parent",
+    "input",
+    "file",
+    "credentials",
+];
+
+const GRANT: [&str; 13] = [
+    "name",
+    "tools",
+    "read",
+    "approve",
+    "deploy",
+    "namespace",
+    "verbs",
+    "secrets",
+    "hosts",
+    "tables",
+    "events",
+    "review",
+    "changed",
+];
 
 kinds! {
     BOOT = "Fact.System.Boot", ["version", "playbooks"], "The host started, and has loaded the playbook files.";
@@ -26,10 +53,18 @@ kinds! {
         "A request to `/in/{route}`, or a tool call, whose `method` is `MCP` and whose `body` is its arguments.";
     REPLIED = "Fact.Http.Replied", ["status", "body", "run"], "A waiting caller got its answer.";
     TIMED_OUT = "Fact.Http.TimedOut", ["route", "runs"], "No answer came in time. The runs go on.";
-    DEPLOYED = "Fact.Playbook.Deployed", ["name", "version", "yaml", "diff", "language", "file", "rollback_to"],
-        "A version of a playbook was installed. `diff` is against the version before.";
-    REJECTED = "Fact.Playbook.Rejected", ["name", "errors", "file", "digest"], "A playbook was refused; nothing changed.";
+    DEPLOYED = "Fact.Playbook.Deployed", ["name", "version", "yaml", "diff", "language", "file", "rollback_to", "credential"],
+        "A version of a playbook was installed. `diff` is against the version before. A builder's `credential` bounds its runs.";
+    PROPOSED = "Fact.Playbook.Proposed",
+        ["name", "action", "base_version", "yaml", "diff", "rights", "backtest", "run_on_load", "rollback_to"],
+        "A builder under review asked to `deploy`, `rollback` or `remove`. The fact's `seq` is the proposal's id.";
+    ACCEPTED = "Fact.Playbook.Accepted", ["name", "proposal", "comment"], "A proposal was accepted. Its change follows.";
+    REJECTED = "Fact.Playbook.Rejected", ["name", "errors", "file", "digest", "proposal"],
+        "A playbook, a change beyond a grant, or a `proposal` was refused; nothing changed.";
     REMOVED = "Fact.Playbook.Removed", ["name", "version"], "A playbook was removed.";
+    CREDENTIAL_ADDED = "Fact.Credential.Added", GRANT, "A scoped credential was made, with this grant.";
+    CREDENTIAL_UPDATED = "Fact.Credential.Updated", GRANT, "A credential now has this grant. `changed` lists what differs.";
+    CREDENTIAL_REVOKED = "Fact.Credential.Revoked", ["name", "suspended"], "A credential was revoked, which `suspended` these playbooks.";
     SECRET_WRITTEN = "Fact.Secret.Written", ["key", "digest"], "A secret was set. `digest` is keyed.";
     SECRET_REMOVED = "Fact.Secret.Removed", ["key"], "A secret was removed.";
     RUN_QUEUED = "Fact.Run.Queued", RUN_HEADER, "A run waits for its turn under `concurrency`.";

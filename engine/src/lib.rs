@@ -10,6 +10,7 @@ mod fact_filter;
 mod failure;
 #[cfg(test)]
 mod fuzz;
+mod grant;
 mod history;
 pub mod kinds;
 mod limits;
@@ -32,10 +33,11 @@ pub use engine::{Engine, Error, Mode, Options};
 pub use expr::{FILTERS, Template, check_page, defused, render_page};
 pub use fact_filter::FactFilter;
 pub use failure::{Failure, FailureKind};
+pub use grant::{Bounds, Credential, Credentials, Grant, Right, Sight};
 pub use history::{Anchors, Root, Search, Why, verify, why};
 pub use kinds::check_app_type;
 pub use limits::{Limits, nesting, weight};
-pub use ops::{Deploy, Deployed, Rejected, Removed, Request, Started, Verdict};
+pub use ops::{Changed, Deploy, Deployed, Granted, Proposal, Rejected, Removed, Request, Started, Verdict, proposals};
 pub use period::{Period, parse_time};
 pub use playbook::{
     Checked, Playbook, Problem, RouteAuth, Schedule, Scheme, Server, Tool, Verifier, check, check_route, check_slug,
@@ -45,7 +47,7 @@ pub use projections::{
     RunQuery, RunReport, RunSummary, StepReport, Tally, count_approvals, count_runs, find_run, list_runs, mark, page,
     page_of_runs, pending_approvals, report, written_secrets,
 };
-pub use replay::{Backtest, BacktestReport, Difference, Sight, TestResult, backtest, run_tests};
+pub use replay::{Backtest, BacktestReport, Difference, TestResult, backtest, run_tests};
 pub use run::{FileRun, Status};
 pub use scheduler::{Outcome, Response, RunError};
 pub use secrets::{INGEST_KEYS, Masker, Secrets, check_key as check_secret_key};

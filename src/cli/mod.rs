@@ -1,8 +1,10 @@
 //! The command line. Exit 0: done. 1: invalid, failed or not verified. 2: wrong usage.
 
+mod credentials;
 mod facts;
 mod output;
 mod playbooks;
+mod proposals;
 mod questions;
 mod reference;
 mod replay;
@@ -75,6 +77,11 @@ enum Command {
     /// Write, list and remove secrets
     #[command(subcommand)]
     Secret(secrets::Command),
+    /// Add, change, list and revoke scoped credentials
+    #[command(subcommand)]
+    Credential(credentials::Command),
+    /// List the changes that wait for review, or decide one
+    Proposals(proposals::Args),
     /// Print facts from the log, oldest first
     Facts(facts::Args),
     /// Print the chain of causes of a fact or a run, root first
@@ -141,6 +148,8 @@ async fn dispatch(cli: Cli) -> Result<()> {
         Command::Call(args) => requests::call(home, args, out).await,
         Command::Emit(args) => requests::emit(home, args, out).await,
         Command::Secret(command) => secrets::run(home, command, out).await,
+        Command::Credential(command) => credentials::run(home, command, out).await,
+        Command::Proposals(args) => proposals::run(home, args, out).await,
         Command::Facts(args) => facts::print(&home, args, out).await,
         Command::Why(args) => facts::why(&home, &args, out),
         Command::Verify(args) => verify::verify(&home, args, out),

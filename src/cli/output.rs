@@ -63,10 +63,10 @@ pub fn note(text: impl Display) {
     let _ = writeln!(io::stderr(), "{text}");
 }
 
-/// Users' text must not be able to move the cursor or start a line of its own.
+/// Users' text must not be able to move the cursor, start a line of its own, or reorder what a reviewer reads.
 pub fn printable(text: &str) -> String {
     text.chars().fold(String::new(), |mut safe, c| {
-        if c.is_control() {
+        if c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
             safe.extend(c.escape_default())
         } else {
             safe.push(c)

@@ -172,7 +172,7 @@ pub async fn list(home: Home, ListArgs { at }: ListArgs, out: Output) -> Result<
             text("version"),
             trigger,
             short_time(&text("deployed_at")),
-            text("deployed_by"),
+            text("deployed_by") + if one["suspended"] == true { " (suspended)" } else { "" },
         ]
     };
     let headings = ["NAME", "NAMESPACE", "VERSION", "TRIGGER", "DEPLOYED", "BY"];

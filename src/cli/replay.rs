@@ -63,7 +63,7 @@ pub fn backtest(home: &Home, args: BacktestArgs, out: Output) -> Result<()> {
     if out.json { out.json(&report) } else { print_report(&report, out) }
 }
 
-fn print_report(report: &BacktestReport, out: Output) -> Result<()> {
+pub fn print_report(report: &BacktestReport, out: Output) -> Result<()> {
     let BacktestReport { playbook, replayed, same, changed, unknown, unfinished, differences, incomplete } = report;
     for Difference { verdict, run, trigger, time, changes, .. } in differences {
         let names = [run.map(|run| format!("  run {run}")), trigger.map(|seq| format!("  on fact {seq}"))];
@@ -78,7 +78,7 @@ fn print_report(report: &BacktestReport, out: Output) -> Result<()> {
     }
     let unlisted = changed + unknown - differences.len() as u64;
     if unlisted > 0 {
-        out.line(format_args!("... and {unlisted} more, which a larger --examples shows"))?;
+        out.line(format_args!("... and {unlisted} more, which `backtest` shows with a larger --examples"))?;
     }
     let rest = if *unfinished > 0 { format!(" Unfinished, and the same so far: {unfinished}.") } else { String::new() };
     out.line(format_args!(

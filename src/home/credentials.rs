@@ -16,6 +16,8 @@ pub enum Role {
     /// Also uses the meta-tools.
     Deploy,
     Admin,
+    /// Has what `factline credential` granted it.
+    Scoped,
 }
 
 pub struct Credential {

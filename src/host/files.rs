@@ -106,7 +106,7 @@ impl Host {
         if holder.is_some_and(|file| files.contains_key(&file) && keeps_name(&file)) {
             return Ok(false);
         }
-        Ok(self.engine.check(text.clone(), Some(&name.namespace)).await?.errors.is_empty())
+        Ok(self.engine.check(text.clone(), Some(&name.namespace), None).await?.errors.is_empty())
     }
 
     /// Reads the folder, and checks the files that differ from what is installed.

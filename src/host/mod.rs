@@ -2,6 +2,7 @@
 
 mod arguments;
 mod files;
+mod grants;
 mod operation;
 mod reload;
 mod tools;

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use factline_engine::{Deploy, Deployed, Deployment, Error, FileRun, Limits, Rejected, Verdict, nesting, weight};
-use factline_store::{Origin, format_time};
+use factline_engine::{Changed, Deploy, Deployment, Error, FileRun, Limits, Verdict, nesting, weight};
+use factline_store::{Origin, Seq, format_time};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
 use super::Host;
@@ -27,12 +27,17 @@ pub enum Operation {
     PutSecret { key: String, value: String },
     RemoveSecret { key: String },
     ConsoleLink,
+    AddCredential { name: String, rights: Map<String, Value> },
+    UpdateCredential { name: String, rights: Map<String, Value>, new_password: bool },
+    RevokeCredential { name: String },
+    DecideProposal { id: Seq, accept: bool, comment: Option<String> },
 }
 
 impl Operation {
     /// Whether it needs its process to stay until some run is done.
     pub fn takes_steps(&self) -> bool {
         matches!(self, Self::Call { .. } | Self::Run { .. } | Self::Resume { .. } | Self::Deploy { run: true, .. })
+            || matches!(self, Self::DecideProposal { accept: true, .. })
     }
 }
 
@@ -53,10 +58,10 @@ impl Host {
             Operation::Deploy { yaml, name, namespace, run, base_version } => {
                 let mut deploy = Deploy::new(yaml, by.in_namespace(namespace));
                 (deploy.name, deploy.run_on_load, deploy.base_version) = (name, run, base_version);
-                deploy_result(engine.deploy(deploy).await?)
+                change_result("deployed", engine.deploy(deploy).await?.into())
             }
             Operation::Rollback { name, namespace, version } => {
-                deploy_result(engine.rollback(&name, namespace.as_deref(), version, by).await?)
+                change_result("deployed", engine.rollback(&name, namespace.as_deref(), version, by).await?.into())
             }
             Operation::Remove { name, namespace } => led_by("removed", true, engine.remove(name, namespace, by).await?),
             Operation::Call { tool, arguments } => json!(self.call_tool(&tool, arguments, by).await),
@@ -86,6 +91,14 @@ impl Host {
             Operation::RemoveSecret { key } => {
                 engine.remove_secret(key.clone(), by).await.map(|()| json!({"removed": true, "key": key}))?
             }
+            Operation::AddCredential { name, rights } => self.add_credential(name, rights, by).await?,
+            Operation::UpdateCredential { name, rights, new_password } => {
+                self.update_credential(name, rights, new_password, by).await?
+            }
+            Operation::RevokeCredential { name } => {
+                json!({"revoked": true, "name": name, "suspended": engine.revoke_credential(name.clone(), by).await?})
+            }
+            Operation::DecideProposal { id, accept, comment } => self.decide_proposal(id, accept, comment, by).await?,
         })
     }
 
@@ -106,18 +119,30 @@ impl Host {
 
 /// A playbook as lists show it.
 pub fn summary(deployment: &Deployment) -> Value {
-    let Deployment { name, version, playbook, file, time, source, deployed_by, .. } = deployment;
+    let Deployment { name, version, playbook, file, time, source, deployed_by, credential, .. } = deployment;
     json!({
         "name": name.name, "namespace": name.namespace, "version": version, "trigger": playbook.trigger_label(),
         "routes": playbook.routes(), "description": playbook.description, "source": source, "file": file,
-        "deployed_at": format_time(*time), "deployed_by": deployed_by,
+        "deployed_at": format_time(*time), "deployed_by": deployed_by, "credential": credential,
+        "suspended": deployment.is_suspended(),
     })
 }
 
-fn deploy_result(result: Result<Deployed, Rejected>) -> Value {
-    match result {
-        Ok(deployed) => led_by("deployed", true, deployed),
-        Err(rejected) => led_by("deployed", false, rejected),
+/// `flag` leads the result, and says whether the change was made.
+pub(super) fn change_result(flag: &str, changed: Changed) -> Value {
+    match changed {
+        Changed::Deployed(deployed) => led_by(flag, true, deployed),
+        Changed::Removed(removed) => led_by(flag, true, removed),
+        Changed::Rejected(rejected) => led_by(flag, false, rejected),
+        Changed::Proposed(proposal) => {
+            let mut result = led_by(flag, false, led_by("proposed", true, &proposal));
+            // The proposer has the text already.
+            result.as_object_mut().map(|fields| fields.shift_remove("yaml"));
+            result["proposal"] = proposal.id.into();
+            result["note"] =
+                "nothing has changed yet: a person must accept this proposal, so do not send it again".into();
+            result
+        }
     }
 }
 

@@ -30,7 +30,8 @@ impl ToolInfo {
     }
 
     fn of_playbook(deployment: &Deployment) -> Option<Self> {
-        let (playbook, tool) = (&deployment.playbook, deployment.playbook.tool.as_ref()?);
+        let playbook = &deployment.playbook;
+        let tool = playbook.tool.as_ref().filter(|_| !deployment.is_suspended())?;
         Some(Self::new(
             &playbook.name,
             tool.description.as_ref().or(playbook.description.as_ref()),
@@ -77,6 +78,9 @@ impl Host {
         let (route, schema) = match (settings.mcp.tools.iter().find(|entry| entry.name == name), &published) {
             (Some(entry), _) => (entry.route(), entry.input_schema.as_ref().zip(entry.validator.as_ref())),
             (None, Some(one)) => {
+                if let Err(cause) = one.check_active() {
+                    return ToolResult::error(cause);
+                }
                 (name, one.playbook.tool.as_ref().and_then(|tool| tool.input_schema.as_ref()).zip(one.validator()))
             }
             (None, None) => {

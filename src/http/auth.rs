@@ -14,17 +14,11 @@ use parking_lot::MutexGuard;
 use serde_json::{Value, json};
 
 use super::attempts::{Address, Attempts};
-use super::{Peer, Refusal};
+use super::{Identity, Peer, Refusal};
 use crate::home::Role;
 use crate::host::Host;
 
 const INGEST: &str = "ingest";
-
-#[derive(Debug, Clone)]
-pub struct Identity {
-    pub user: Arc<str>,
-    pub role: Role,
-}
 
 /// The only way to an [`Identity`]. None for a request that offers no credential. A wrong one is refused.
 pub fn identify(host: &Host, request: &Parts) -> Result<Option<Identity>, Refusal> {
@@ -34,20 +28,21 @@ pub fn identify(host: &Host, request: &Parts) -> Result<Option<Identity>, Refusa
     let pair = offered(request, "Basic").and_then(|encoded| String::from_utf8(STANDARD.decode(encoded).ok()?).ok());
     let (user, password) = pair.as_ref().and_then(|pair| pair.trim_end().split_once(':')).unwrap_or_default();
     // A name that is no credential's is not recorded: it may be a password, typed in the wrong place.
-    let role = host.credentials.role_of(user);
-    let mut attempt = Attempt::begin(host, request, role.map(|_| user))?;
-    if role == Some(Role::Deploy) {
+    let scoped = || host.engine.credentials().get(user).map(|credential| credential.grant.deploy);
+    let deploys = host.credentials.role_of(user).map(|role| role == Role::Deploy).or_else(scoped);
+    let mut attempt = Attempt::begin(host, request, deploys.map(|_| user))?;
+    if deploys == Some(true) {
         attempt.check_lockout()?;
     }
-    let Some(credential) = host.credentials.sign_in(user, password) else {
+    let Some(identity) = Identity::sign_in(host, user, password) else {
         attempt.fail();
-        if role == Some(Role::Deploy) {
+        if deploys == Some(true) {
             attempt.count_guess();
         }
         return Err(Refusal::needs_basic("the credential is wrong"));
     };
-    attempt.admit(&credential.user)?;
-    Ok(Some(Identity { user: credential.user.clone(), role: credential.role }))
+    attempt.admit(&identity.user)?;
+    Ok(Some(identity))
 }
 
 /// The actor for a request that has the ingest bearer.

@@ -3,6 +3,7 @@
 mod attempts;
 mod auth;
 mod body;
+mod identity;
 mod ingest;
 mod intake;
 mod origin;
@@ -21,7 +22,8 @@ use axum::routing::{any, get, post};
 use serde_json::{Value, json};
 
 pub use attempts::Attempts;
-pub use auth::{Identity, identify};
+pub use auth::identify;
+pub use identity::Identity;
 pub use intake::read_body;
 pub use origin::check_origin;
 pub use refusal::Refusal;

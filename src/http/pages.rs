@@ -16,11 +16,12 @@ pub async fn show(
     request: Parts,
 ) -> Result<impl IntoResponse, Refusal> {
     check_origin(&request)?;
-    let is_signed_in = identify(&host, &request)?.is_some();
+    let identity = identify(&host, &request)?;
+    let may_see = |namespace: &str| identity.as_ref().is_some_and(|one| one.reaches(namespace) || one.may_read());
     let found = tokio::task::spawn_blocking(move || factline_engine::page(host.engine.log(), &name)).await;
     let page = match found.map_err(Refusal::unavailable)?.map_err(Refusal::unavailable)? {
-        Some((page, _)) if page.public || is_signed_in => page,
-        _ if is_signed_in => {
+        Some((page, fact)) if page.public || may_see(&fact.origin.namespace) => page,
+        _ if identity.is_some() => {
             return Err(Refusal::new(StatusCode::NOT_FOUND, "no page has this name; `page.publish` makes one"));
         }
         // A private page and a missing one look the same.

@@ -18,7 +18,7 @@ use crate::http::Identity;
 use crate::settings::Anonymous;
 
 const INSTRUCTIONS: &str = "Each tool runs a playbook on a Factline host. The tools that write playbooks are listed \
-    only for the deploy credential, and only if `[mcp.deploy]` is enabled. If you have them, call read-skill first.";
+    only for a credential that may deploy, and only if `[mcp.deploy]` is enabled. If you have them, call read-skill first.";
 
 #[derive(Clone)]
 pub struct Handler(pub Arc<Host>);
@@ -36,7 +36,8 @@ impl ServerHandler for Handler {
         context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         let mut tools = meta::offered(&self.0, identity(&context));
-        tools.extend(self.0.tools().into_iter().map(published));
+        let is_granted = |tool: &ToolInfo| identity(&context).is_none_or(|one| one.may_call(&self.0, &tool.name));
+        tools.extend(self.0.tools().into_iter().filter(is_granted).map(published));
         // Any deploy can change the list, and it depends on who asks.
         Ok(ListToolsResult::with_all_items(tools).with_ttl_ms(0).with_cache_scope(CacheScope::Private))
     }
@@ -55,7 +56,13 @@ impl ServerHandler for Handler {
             return Ok(response(tool.call(&self.0, identity(&context), arguments).await));
         }
         let actor = match identity(&context) {
-            Some(identity) => identity.user.clone(),
+            Some(identity) if identity.may_call(&self.0, &call.name) => identity.user.clone(),
+            // The same whether or not the tool exists.
+            Some(identity) => {
+                let (user, tool) = (&identity.user, &call.name);
+                let cause = format!("credential `{user}` has no tool {tool:?}; an operator can add it to --tools");
+                return Ok(response(ToolResult::error(cause)));
+            }
             None if self.0.settings().mcp.anonymous == Anonymous::Call => "anonymous".into(),
             None => {
                 let how = "calling a tool needs a credential; send the whole of secrets/edge.credential as Basic auth";

@@ -41,13 +41,15 @@ async fn serve(host: Arc<Host>, service: Arc<Service>, request: Request) -> Resu
         return Err(Refusal::new(StatusCode::NOT_FOUND, "MCP is off; set `enabled = true` under `[mcp]`"));
     }
     check_origin(&request)?;
-    match identify(&host, &request)? {
-        Some(identity) => drop(request.extensions.insert(identity)),
-        None if settings.mcp.anonymous == Anonymous::None || Peer::of(&request).edge.is_some() => {
-            return Err(Refusal::needs_basic("a credential is needed"));
-        }
-        None => {}
+    let identity = identify(&host, &request)?;
+    if identity.is_none() && (settings.mcp.anonymous == Anonymous::None || Peer::of(&request).edge.is_some()) {
+        return Err(Refusal::needs_basic("a credential is needed"));
     }
     let body = read_body(&request.headers, body, &settings.limits).await?;
+    if let Some(identity) = identity {
+        // A body can take its time, and the grant may have changed meanwhile.
+        let identity = identity.renewed(&host).ok_or_else(|| Refusal::needs_basic("the credential is revoked"))?;
+        request.extensions.insert(identity);
+    }
     Ok(service.handle(Request::from_parts(request, Body::from(body.clone()))).await.map(Body::new))
 }

@@ -13,6 +13,7 @@ mod edge;
 mod files;
 mod filters;
 mod gateway;
+mod grants;
 mod history;
 mod lifecycle;
 mod limits;

@@ -1,6 +1,6 @@
 //! `fact.emit`
 
-use factline_engine::{Answer, Call, Contract, Effect, Failure, Findings, Template, Verb, check_app_type};
+use factline_engine::{Answer, Call, Contract, Effect, Failure, Findings, Right, Template, Verb, check_app_type};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -37,8 +37,13 @@ impl Verb for Emit {
         )
     };
 
-    async fn call(&self, input: EmitInput, _: Call) -> Result<Answer<Emitted>, Failure> {
+    async fn call(&self, input: EmitInput, call: Call) -> Result<Answer<Emitted>, Failure> {
+        call.require(&Right::Event(input.kind.clone()))?;
         Ok(Answer::Emit { kind: input.kind, data: input.data.into() })
+    }
+
+    fn needs(&self, with: &Template) -> Vec<Right> {
+        Right::written_events(with.get("type"))
     }
 
     fn check(&self, with: &Template, findings: &mut Findings) {

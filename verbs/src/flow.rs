@@ -1,7 +1,7 @@
 //! `flow.sleep`, `flow.wait`, `flow.approve` and `flow.fail`
 
 use factline_engine::{
-    Answer, Ask, Call, Contract, Effect, Failure, FailureKind, Findings, Period, Template, Verb, Wait, kinds,
+    Answer, Ask, Call, Contract, Effect, Failure, FailureKind, Findings, Period, Right, Template, Verb, Wait, kinds,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -65,11 +65,14 @@ impl Verb for WaitForFact {
         )
     };
 
-    async fn call(&self, input: WaitInput, _: Call) -> Result<Answer, Failure> {
-        Ok(Answer::Wait(Wait::Event {
-            events: checked_events(input.event).map_err(bad("event"))?,
-            filter: input.filter,
-        }))
+    async fn call(&self, input: WaitInput, call: Call) -> Result<Answer, Failure> {
+        let events = checked_events(input.event).map_err(bad("event"))?;
+        events.iter().try_for_each(|event| call.require(&Right::Event(event.clone())))?;
+        Ok(Answer::Wait(Wait::Event { events, filter: input.filter }))
+    }
+
+    fn needs(&self, with: &Template) -> Vec<Right> {
+        Right::written_events(with.get("event"))
     }
 
     fn check(&self, with: &Template, findings: &mut Findings) {

@@ -1,7 +1,10 @@
 //! `fact.query` and `run.status`, which read the log.
 
+use std::sync::Arc;
+
 use factline_engine::{
-    Answer, Call, Contract, Effect, Error, FactFilter, Failure, FailureKind, Findings, Template, Verb, report, weight,
+    Answer, Call, Contract, Effect, Error, FactFilter, Failure, FailureKind, Findings, Right, Template, Verb, report,
+    weight,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -31,7 +34,12 @@ impl Verb for QueryFacts {
         "type: Fact.Run.Completed\nsince: 25h\nwhere:\n  playbook: nightly-report\nlast: 1",
     );
 
-    async fn call(&self, filter: FactFilter, call: Call) -> Result<Answer<Found>, Failure> {
+    async fn call(&self, mut filter: FactFilter, call: Call) -> Result<Answer<Found>, Failure> {
+        filter.kinds().into_iter().try_for_each(|kind| call.require(&Right::Event(kind)))?;
+        if call.bounds.is_scoped() {
+            let bounds = call.bounds.clone();
+            filter.visible = Some(Arc::new(move |fact| bounds.sees(fact)));
+        }
         read_log(move || {
             let matches = filter.find(&call.log, call.now).map_err(|error| match error {
                 Error::Store(error) => error.into(),
@@ -49,6 +57,10 @@ impl Verb for QueryFacts {
             Ok(Found { facts })
         })
         .await
+    }
+
+    fn needs(&self, with: &Template) -> Vec<Right> {
+        Right::written_events(with.get("type"))
     }
 
     fn check(&self, with: &Template, findings: &mut Findings) {
@@ -92,6 +104,7 @@ impl Verb for RunStatus {
             let found = input.run.parse().ok().map(|run| report(&call.log, run)).transpose()?.flatten();
             let found =
                 found.ok_or_else(|| FailureKind::Arguments.because(format!("there is no run {:?}", input.run)))?;
+            call.require(&Right::Namespace(found.summary.namespace.clone()))?;
             Ok(Standing {
                 status: found.summary.status.as_str(),
                 output: found.output(),

@@ -26,7 +26,8 @@ impl Input {
 }
 
 const fn contract(name: &'static str) -> Contract {
-    Contract { hidden: true, takes_secrets: false, ..Contract::new(name, Effect::None, "", "") }
+    let granted_by: Option<&[&str]> = Some(&["flow.approve"]);
+    Contract { hidden: true, takes_secrets: false, granted_by, ..Contract::new(name, Effect::None, "", "") }
 }
 
 pub struct AskForText;
@@ -64,7 +65,7 @@ pub struct Shown {
 impl Verb for Show {
     type Input = Input;
     type Output = Shown;
-    const CONTRACT: Contract = contract("human.output");
+    const CONTRACT: Contract = Contract { granted_by: Some(&["data.set"]), ..contract("human.output") };
 
     async fn call(&self, input: Input, _: Call) -> Result<Answer<Shown>, Failure> {
         let text = input.context.values().map(scalar_text).collect::<Vec<_>>().join("\n\n");

@@ -1,9 +1,11 @@
 //! `playbook.call`
 
-use factline_engine::{Answer, Call, Contract, Effect, Failure, Verb};
+use factline_engine::{Answer, Call, Contract, Effect, Failure, Right, Template, Verb};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
+
+use crate::arguments::constant;
 
 pub struct CallPlaybook;
 
@@ -33,4 +35,13 @@ impl Verb for CallPlaybook {
     async fn call(&self, input: CallInput, _: Call) -> Result<Answer, Failure> {
         Ok(Answer::Run { playbook: input.name, input: input.input.unwrap_or(json!({})) })
     }
+
+    fn needs(&self, with: &Template) -> Vec<Right> {
+        constant(with, "name").and_then(|name: String| namespace_of(&name)).into_iter().collect()
+    }
+}
+
+/// What a builder needs for `namespace/name`. A name alone is looked for in its own namespace.
+pub fn namespace_of(name: &str) -> Option<Right> {
+    name.split_once('/').map(|(namespace, _)| Right::Namespace(namespace.into()))
 }

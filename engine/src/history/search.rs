@@ -7,6 +7,7 @@ use factline_store::{Fact, Log, Order, Query, Result, Seq};
 use super::Root;
 use super::causes::Ancestry;
 use super::descendants::Descendants;
+use crate::grant::Sight;
 
 type Facts = Box<dyn Iterator<Item = Result<Fact>> + Send>;
 
@@ -21,23 +22,31 @@ pub struct Search {
 impl Search {
     /// The matches among the facts that are on disk by now, oldest first.
     pub fn find(&self, log: &Log) -> Result<Facts> {
+        self.find_within(log, None)
+    }
+
+    /// Those of them that are in `sight`, which are all that `last` counts.
+    pub(crate) fn find_within(&self, log: &Log, sight: Option<Sight>) -> Result<Facts> {
+        let is_seen =
+            move |fact: &Result<Fact>| sight.as_ref().zip(fact.as_ref().ok()).is_none_or(|(sees, fact)| sees(fact));
         let mut query = self.query.clone();
         let before = *query.before.get_or_insert(log.head()? + 1);
         // The walk starts from whichever end is narrower: the few facts asked for, or else the root.
         let is_narrow = query.since.is_some() || query.correlation_id.is_some() || query.after > 0;
         if let Some(root) = self.caused_by.as_ref().filter(|_| !is_narrow) {
             let matches = Descendants::new(log, root, before)?
-                .filter(move |fact| fact.as_ref().map_or(true, |fact| query.matches(fact)));
+                .filter(move |fact| fact.as_ref().map_or(true, |fact| query.matches(fact)))
+                .filter(is_seen);
             return match self.last {
                 Some(count) => last_of(matches, count, log.clone()),
                 None => Ok(Box::new(matches)),
             };
         }
         if let Some(count) = self.last {
-            let left_out = self.scan(log, query.clone(), Order::NewestFirst).nth(count).transpose()?;
+            let left_out = self.scan(log, query.clone(), Order::NewestFirst).filter(&is_seen).nth(count).transpose()?;
             query.after = left_out.map_or(query.after, |fact| fact.seq);
         }
-        Ok(self.scan(log, query, Order::OldestFirst))
+        Ok(Box::new(self.scan(log, query, Order::OldestFirst).filter(is_seen)))
     }
 
     fn scan(&self, log: &Log, query: Query, order: Order) -> Facts {

@@ -10,10 +10,12 @@ use uuid::Uuid;
 
 use crate::catalog::DeployRecord;
 use crate::expr::TriggerScope;
+use crate::grant::refusals;
 use crate::playbook::LANGUAGE;
 use crate::scheduler::{Launch, Scheduler};
 use crate::{
-    Admission, Checked, Deployment, Engine, Error, Name, Playbook, Problem, check, check_slug, kinds, projections,
+    Admission, Checked, Deployment, Engine, Error, Name, Playbook, Problem, Right, check, check_slug, kinds,
+    projections,
 };
 
 /// Past this a diff stops being minimal, and stays correct.
@@ -32,7 +34,17 @@ pub struct Deploy {
     pub file: Option<String>,
     /// The file that held this playbook before, and no longer does.
     pub moved_from: Option<String>,
-    rollback_to: Option<u32>,
+    pub(super) rollback_to: Option<u32>,
+    /// The builder whose grant it must fit, now and as it runs.
+    pub(super) credential: Option<Arc<str>>,
+}
+
+/// A playbook that nothing keeps from being installed.
+pub(super) struct Vetted {
+    pub name: Name,
+    pub playbook: Arc<Playbook>,
+    pub installed: Option<Arc<Deployment>>,
+    warnings: Vec<Problem>,
 }
 
 impl Deploy {
@@ -46,6 +58,7 @@ impl Deploy {
             file: None,
             moved_from: None,
             rollback_to: None,
+            credential: None,
         }
     }
 }
@@ -117,16 +130,20 @@ impl Engine {
     }
 
     /// Every problem that a deploy would report. Nothing is recorded.
-    pub async fn check(&self, yaml: String, namespace: Option<&str>) -> Result<Checked, Error> {
+    pub async fn check(&self, yaml: String, namespace: Option<&str>, builder: Option<&str>) -> Result<Checked, Error> {
         let mut checked = self.check_text(yaml).await?;
-        review(&self.0, namespace, &mut checked);
+        review(&self.0, namespace, builder, &mut checked);
         Ok(checked)
     }
 
     /// Returns once the playbook answers, or its rejection is on record.
     pub async fn deploy(&self, deploy: Deploy) -> Result<Result<Deployed, Rejected>, Error> {
         let checked = self.check_text(deploy.yaml.clone()).await?;
-        self.ask(move |scheduler| scheduler.deploy(deploy, checked)).await
+        self.ask(move |scheduler| match scheduler.vet(&deploy, checked) {
+            Ok(vetted) => scheduler.install(deploy, vetted).map(Ok),
+            Err(rejected) => scheduler.reject(deploy, rejected).map(Err),
+        })
+        .await
     }
 
     /// Installs an earlier version's text as a new version: `to`, or else the one before. A playbook
@@ -138,6 +155,16 @@ impl Engine {
         to: Option<u32>,
         by: Origin,
     ) -> Result<Result<Deployed, Rejected>, Error> {
+        self.deploy(self.plan_rollback(name, namespace, to, by)?).await
+    }
+
+    pub(super) fn plan_rollback(
+        &self,
+        name: &str,
+        namespace: Option<&str>,
+        to: Option<u32>,
+        by: Origin,
+    ) -> Result<Deploy, Error> {
         let found = self.catalog().find(name, namespace);
         let (name, installed) = match found {
             Ok(installed) => (installed.name.clone(), Some(installed)),
@@ -171,14 +198,16 @@ impl Engine {
                 first - 1
             }
         };
-        let yaml = record(to)?["yaml"].as_str().unwrap_or_default().to_owned();
+        let earlier = record(to)?;
+        let yaml = earlier["yaml"].as_str().unwrap_or_default().to_owned();
         let base_version = Some(installed.map_or(0, |now| now.version));
-        self.deploy(Deploy {
+        Ok(Deploy {
             base_version,
             rollback_to: Some(to),
+            // A builder's text stays within its grant, whoever brings it back.
+            credential: earlier["credential"].as_str().map(Arc::from),
             ..Deploy::new(yaml, by.in_namespace(name.namespace))
         })
-        .await
     }
 
     fn removed_playbook(&self, written: &str, namespace: Option<&str>) -> Result<Option<Name>, Error> {
@@ -196,15 +225,7 @@ impl Engine {
             if by.source != factline_store::Source::File {
                 changed_only_by_hand(&installed)?;
             }
-            let (Name { name, namespace }, version) = (installed.name.clone(), installed.version);
-            scheduler.append(Draft::new(
-                kinds::REMOVED,
-                by.in_namespace(namespace.clone()),
-                &json!({"name": name, "version": version}),
-            )?);
-            scheduler.retired.insert(installed.name.clone(), version);
-            scheduler.settle();
-            Ok(Removed { name, namespace, version, loaded: scheduler.shared.catalog.read().all().len() })
+            scheduler.remove(&installed, by)
         })
         .await
     }
@@ -224,7 +245,7 @@ impl Engine {
     }
 }
 
-fn changed_only_by_hand(installed: &Deployment) -> Result<(), Error> {
+pub(super) fn changed_only_by_hand(installed: &Deployment) -> Result<(), Error> {
     installed.file.as_ref().map_or(Ok(()), |file| {
         Err(Error::Refused(format!(
             "{} comes from the file playbooks/{file}; edit or delete that file",
@@ -233,7 +254,14 @@ fn changed_only_by_hand(installed: &Deployment) -> Result<(), Error> {
     })
 }
 
-fn review(shared: &crate::engine::Shared, namespace: Option<&str>, checked: &mut Checked) {
+fn review(shared: &crate::engine::Shared, namespace: Option<&str>, builder: Option<&str>, checked: &mut Checked) {
+    if let Some(name) = builder {
+        let right = Right::Namespace(namespace.unwrap_or_default().to_owned());
+        match shared.credentials.as_of(name, Seq::MAX).and_then(|builder| builder.require(&right).map(|()| builder)) {
+            Ok(builder) => checked.errors.extend(checked.draft.iter().flat_map(|draft| refusals(draft, &builder))),
+            Err(cause) => return checked.errors.push(Problem::new("namespace", cause)),
+        }
+    }
     let has_secret = &|key: &str| shared.secrets.get(key).is_ok();
     Admission { policy: &shared.policy.read(), catalog: &shared.catalog.read(), has_secret, namespace }.review(checked);
     for variable in checked.draft.iter().flat_map(|draft| draft.secret_variables()) {
@@ -244,19 +272,22 @@ fn review(shared: &crate::engine::Shared, namespace: Option<&str>, checked: &mut
 }
 
 impl Scheduler {
-    fn deploy(&mut self, deploy: Deploy, mut checked: Checked) -> Result<Result<Deployed, Rejected>, Error> {
+    pub(super) fn vet(&self, deploy: &Deploy, mut checked: Checked) -> Result<Vetted, Rejected> {
         let namespace = deploy.origin.namespace.clone();
         let name = Name { name: checked.name.as_deref().unwrap_or_default().into(), namespace: namespace.clone() };
         let installed = self.shared.catalog.read().get(&name).cloned();
-        review(&self.shared, Some(&namespace), &mut checked);
-        checked.errors.extend(conflicts(&deploy, &checked, installed.as_deref()));
+        review(&self.shared, Some(&namespace), deploy.credential.as_deref(), &mut checked);
+        checked.errors.extend(conflicts(deploy, &checked, installed.as_deref()));
         let Checked { playbook, errors, warnings, .. } = checked;
-        let Some(playbook) = playbook.filter(|_| errors.is_empty()) else {
-            let name = deploy.name.clone().or(checked.name);
-            return self.reject(deploy, Rejected { name, errors, warnings }).map(Err);
-        };
+        match playbook.filter(|_| errors.is_empty()) {
+            Some(playbook) => Ok(Vetted { name, playbook, installed, warnings }),
+            None => Err(Rejected { name: deploy.name.clone().or(checked.name), errors, warnings }),
+        }
+    }
 
-        let Deploy { yaml, origin, run_on_load, file, rollback_to, .. } = deploy;
+    pub(super) fn install(&mut self, deploy: Deploy, vetted: Vetted) -> Result<Deployed, Error> {
+        let Vetted { name, playbook, installed, warnings } = vetted;
+        let Deploy { yaml, origin, run_on_load, file, rollback_to, credential, .. } = deploy;
         let version = 1 + match installed.as_ref().map(|now| now.version).or(self.retired.remove(&name)) {
             Some(version) => version,
             None => {
@@ -264,10 +295,18 @@ impl Scheduler {
                 self.shared.bus.log().row(sql, (&*name.name, &*name.namespace), |row| row.get(0))?.unwrap_or(0)
             }
         };
-        let diff = diff(&name, installed.as_deref(), version, &yaml);
+        let diff = diff(installed.as_deref(), &format!("{name} version {version}"), &yaml);
         file.iter().for_each(|file| self.publisher.execute(projections::set_mark(rejection_key(file), None)));
-        let record =
-            DeployRecord { name: name.name.clone(), version, yaml, diff, language: LANGUAGE, file, rollback_to };
+        let record = DeployRecord {
+            name: name.name.clone(),
+            version,
+            yaml,
+            diff,
+            language: LANGUAGE,
+            file,
+            rollback_to,
+            credential,
+        };
         let fact = self.append_deploy(Draft::new(kinds::DEPLOYED, origin, &record)?, playbook.clone());
         self.settle();
 
@@ -275,9 +314,9 @@ impl Scheduler {
         let deployment = self.shared.catalog.read().get(&name).filter(|_| run_on_load && reason.is_none()).cloned();
         let run = deployment.map(|deployment| self.start(Launch::on(&deployment, fact))).transpose()?;
         let (trigger, loaded) = (playbook.trigger_label(), self.shared.catalog.read().all().len());
-        Ok(Ok(Deployed {
+        Ok(Deployed {
             name: name.name,
-            namespace,
+            namespace: name.namespace,
             version,
             trigger,
             loaded,
@@ -285,10 +324,19 @@ impl Scheduler {
             run,
             reason,
             warnings,
-        }))
+        })
     }
 
-    fn reject(&mut self, deploy: Deploy, mut rejected: Rejected) -> Result<Rejected, Error> {
+    pub(super) fn remove(&mut self, installed: &Deployment, by: Origin) -> Result<Removed, Error> {
+        let (Name { name, namespace }, version) = (installed.name.clone(), installed.version);
+        let data = json!({"name": name, "version": version});
+        self.append(Draft::new(kinds::REMOVED, by.in_namespace(namespace.clone()), &data)?);
+        self.retired.insert(installed.name.clone(), version);
+        self.settle();
+        Ok(Removed { name, namespace, version, loaded: self.shared.catalog.read().all().len() })
+    }
+
+    pub(super) fn reject(&mut self, deploy: Deploy, mut rejected: Rejected) -> Result<Rejected, Error> {
         let masker = self.shared.secrets.masker();
         for name in rejected.name.iter_mut() {
             masker.mask_text(name);
@@ -343,10 +391,10 @@ fn conflicts(deploy: &Deploy, checked: &Checked, installed: Option<&Deployment>)
     problems
 }
 
-fn diff(name: &Name, before: Option<&Deployment>, version: u32, yaml: &str) -> String {
-    let old_label = before.map_or("/dev/null".to_owned(), |old| format!("{name} version {}", old.version));
+pub(super) fn diff(before: Option<&Deployment>, label: &str, yaml: &str) -> String {
+    let old_label = before.map_or("/dev/null".to_owned(), |old| format!("{} version {}", old.name, old.version));
     let lines = similar::TextDiff::configure().timeout(DIFF_TIME).diff_lines(before.map_or("", |old| &old.yaml), yaml);
-    lines.unified_diff().header(&old_label, &format!("{name} version {version}")).to_string()
+    lines.unified_diff().header(&old_label, label).to_string()
 }
 
 pub(crate) fn why_not_run(playbook: &Playbook, deployed: &Fact) -> Option<String> {

@@ -1,12 +1,18 @@
 //! What can be asked of an [`crate::Engine`]. MCP, HTTP and the command line all come through here.
 
+mod builder;
+mod credentials;
 mod deploy;
+mod proposals;
 mod requests;
 mod runs;
 mod secrets;
 
+pub use builder::Changed;
+pub use credentials::Granted;
 pub(crate) use deploy::why_not_run;
 pub use deploy::{Deploy, Deployed, Rejected, Removed};
+pub use proposals::{Proposal, proposals};
 pub use requests::Request;
 pub use runs::{Started, Verdict};
 pub(crate) use secrets::load_secrets;

@@ -30,15 +30,17 @@ pub struct Verdict {
 }
 
 impl Engine {
-    /// Runs an installed playbook with `input` as its `trigger.body`.
+    /// Runs an installed playbook with `input` as its `trigger.body`, within the grant of a `builder` who asks.
     pub async fn run_playbook(
         &self,
         deployment: &Deployment,
         mut input: Value,
         origin: Origin,
+        builder: Option<Arc<str>>,
     ) -> Result<Started, Error> {
+        deployment.check_active().map_err(Error::Refused)?;
         self.0.secrets.masker().mask(&mut input);
-        self.launch(Launch::called(deployment, input, origin, None)).await
+        self.launch(Launch::called(deployment, input, origin, None).within(builder.as_slice())).await
     }
 
     /// Runs a playbook without installing it. Its text is kept in the run's first fact.

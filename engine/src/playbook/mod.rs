@@ -30,6 +30,7 @@ pub use problems::Problem;
 pub use schedule::Schedule;
 pub(crate) use schedule::time_zone;
 pub use servers::Server;
+pub(crate) use step::place as step_place;
 pub use trigger::{check_route, compile_input_schema};
 pub(crate) use yaml::line_of;
 
@@ -141,6 +142,11 @@ impl Playbook {
     pub(crate) fn request_pattern(&self) -> Option<&Pattern> {
         let pattern = &self.trigger.as_ref()?.pattern;
         pattern.events.iter().any(|event| event == kinds::RECEIVED).then_some(pattern)
+    }
+
+    /// Has a request trigger that names no route.
+    pub(crate) fn takes_every_route(&self) -> bool {
+        self.request_pattern().is_some() && self.routes().is_empty()
     }
 
     pub(crate) fn serves(&self, route: &str, method: &str) -> bool {

@@ -18,7 +18,7 @@ const MOST_PARALLEL: u16 = 1000;
 /// For each step the verb that it names, if that exists.
 pub(super) type Named = Vec<Option<Arc<Declared>>>;
 
-pub(super) fn place(position: usize, main_steps: usize) -> String {
+pub(crate) fn place(position: usize, main_steps: usize) -> String {
     position.checked_sub(main_steps).map_or_else(|| format!("steps[{position}]"), |at| format!("on_failure[{at}]"))
 }
 

@@ -69,8 +69,20 @@ pub const SCHEMA: Schema = Schema {
             due INTEGER NOT NULL
         ) WITHOUT ROWID;
         CREATE TABLE marks (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
+        CREATE TABLE proposals (
+            seq INTEGER PRIMARY KEY,   -- of its Proposed fact
+            credential TEXT NOT NULL,
+            decided_seq INTEGER        -- of the fact that accepted or rejected it
+        );
+        CREATE INDEX proposals_pending ON proposals (credential) WHERE decided_seq IS NULL;
 
-        -- These two are encrypted, and are all that the facts cannot give back.
+        -- The password's digest and these encrypted values are all that the facts cannot give back.
+        CREATE TABLE credentials (
+            name TEXT PRIMARY KEY,
+            since INTEGER NOT NULL,    -- the seq of its Added fact
+            digest BLOB NOT NULL,
+            rights TEXT NOT NULL
+        ) WITHOUT ROWID;
         CREATE TABLE secrets (key TEXT PRIMARY KEY, seq INTEGER NOT NULL, value BLOB NOT NULL) WITHOUT ROWID;
         CREATE TABLE sensitive_outputs (seq INTEGER PRIMARY KEY, value BLOB NOT NULL);
     "],
@@ -92,6 +104,13 @@ pub(crate) fn follow(fact: &Fact) -> Vec<Statement> {
             vec![retire(), statement!(sql, fact.seq, namespace(), text("name"), version.unwrap_or(0))]
         }
         kinds::REMOVED => vec![retire()],
+        kinds::PROPOSED => {
+            vec![statement!("REPLACE INTO proposals VALUES (?, ?, NULL)", fact.seq, fact.origin.actor.to_string())]
+        }
+        kinds::ACCEPTED | kinds::REJECTED => {
+            let decide = |id: Seq| statement!("UPDATE proposals SET decided_seq = ? WHERE seq = ?", fact.seq, id);
+            fact.data.value()["proposal"].as_i64().map(decide).into_iter().collect()
+        }
         kinds::PAGE_PUBLISHED => {
             vec![statement!("REPLACE INTO pages VALUES (?, ?, ?)", text("name"), namespace(), fact.seq)]
         }

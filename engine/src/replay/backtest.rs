@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use factline_store::{Fact, Log};
+use factline_store::Log;
 use jiff::Timestamp;
 
 use super::gate::Gate;
@@ -12,10 +12,7 @@ use super::history::{History, pruned_through};
 use super::pass::Pass;
 use super::report::BacktestReport;
 use super::stage::Stage;
-use crate::{Engine, Error, Limits, Name, Playbook, Secrets, Verbs, compile_input_schema};
-
-/// Says which facts a caller may see.
-pub type Sight = Arc<dyn Fn(&Fact) -> bool + Send + Sync>;
+use crate::{Engine, Error, Limits, Name, Playbook, Secrets, Sight, Verbs, compile_input_schema};
 
 pub struct Backtest {
     pub candidate: Arc<Playbook>,
@@ -30,11 +27,21 @@ pub struct Backtest {
     /// None for all facts. With it, hidden triggers and runs count nowhere, and a run that has a hidden
     /// step or a `sensitive` output is unknown.
     pub sight: Option<Sight>,
+    /// Asks instead what would have been lost without the playbook.
+    pub removes: bool,
 }
 
 impl Backtest {
     pub fn new(candidate: Arc<Playbook>, namespace: impl Into<Arc<str>>) -> Self {
-        Self { candidate, namespace: namespace.into(), since: None, examples: 10, patience: None, sight: None }
+        Self {
+            candidate,
+            namespace: namespace.into(),
+            since: None,
+            examples: 10,
+            patience: None,
+            sight: None,
+            removes: false,
+        }
     }
 }
 
@@ -55,7 +62,7 @@ pub fn backtest(
     limits: Limits,
     request: Backtest,
 ) -> Result<BacktestReport, Error> {
-    let Backtest { candidate, namespace, since, examples, patience, sight } = request;
+    let Backtest { candidate, namespace, since, examples, patience, sight, removes } = request;
     super::on_own_thread(move || {
         let name = Name { name: candidate.name.clone(), namespace };
         let schema = candidate.tool.as_ref().and_then(|tool| tool.input_schema.as_ref());
@@ -70,9 +77,12 @@ pub fn backtest(
             position: 0,
             candidate,
             examples,
+            removes,
         };
         pass.read_log()?;
-        pass.fire_new_times()?;
+        if !removes {
+            pass.fire_new_times()?;
+        }
         if pass.stage.is_out_of_time() {
             pass.report.incomplete = Some("it ran out of time; give a later `since`".into());
         }

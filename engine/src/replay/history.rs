@@ -6,11 +6,10 @@ use std::sync::Arc;
 use factline_store::{Fact, Log, Seq, Source};
 use serde_json::Value;
 
-use super::Sight;
 use crate::playbook::compile;
 use crate::run::Header;
 use crate::scheduler::{CURSOR, handled_key, lineage};
-use crate::{Deployment, Error, Name, Playbook, Secrets, Verbs, kinds, mark};
+use crate::{Deployment, Error, Name, Playbook, Secrets, Sight, Verbs, kinds, mark};
 
 /// Compiled versions that are kept at a time.
 const MOST_VERSIONS: usize = 64;

@@ -21,7 +21,7 @@ mod world;
 use factline_store::scalar_text;
 use serde_json::Value;
 
-pub use backtest::{Backtest, Sight, backtest};
+pub use backtest::{Backtest, backtest};
 pub use report::{BacktestReport, Difference};
 pub use testing::{TestResult, run_tests};
 

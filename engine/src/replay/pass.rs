@@ -28,6 +28,7 @@ pub(super) struct Pass<'p> {
     pub validator: Option<jsonschema::Validator>,
     pub since: Timestamp,
     pub examples: usize,
+    pub removes: bool,
     pub history: History<'p>,
     pub stage: Stage<'p>,
     pub gate: Gate,
@@ -40,7 +41,7 @@ pub(super) struct Pass<'p> {
 
 impl Pass<'_> {
     pub fn read_log(&mut self) -> Result<(), Error> {
-        let trigger = self.candidate.trigger.as_ref();
+        let trigger = self.candidate.trigger.as_ref().filter(|_| !self.removes);
         let events = trigger.iter().flat_map(|trigger| trigger.pattern.events.clone());
         let kinds = events.chain([kinds::RUN_STARTED.into(), kinds::RUN_QUEUED.into()]).collect();
         // Whether a fact is a duplicate can depend on any before it.
@@ -63,7 +64,9 @@ impl Pass<'_> {
             {
                 self.meet_run(&past)?;
             }
-            self.meet_trigger(fact)?;
+            if !self.removes {
+                self.meet_trigger(fact)?;
+            }
         }
         self.end_bursts(Timestamp::MAX)
     }
@@ -145,6 +148,7 @@ impl Pass<'_> {
             None => None,
         };
         let verdict = match &trigger {
+            _ if self.removes => Verdict::not_started("the playbook is removed"),
             None if past.header.trigger.is_none() => self.replay(past, None, None)?,
             None => Verdict::unreadable("its trigger is pruned"),
             Some(fact) if fact.time < self.since || !self.history.may_see(fact) => return Ok(()),
@@ -225,7 +229,7 @@ impl Pass<'_> {
         };
         *count += 1;
         report.differences.extend(difference.filter(|_| has_room).map(|(verdict, changes)| Difference {
-            verdict,
+            verdict: verdict.into(),
             run: past.map(|past| past.header.run),
             trigger: trigger.map(|fact| fact.seq),
             correlation_id: trigger.or(past.map(|past| &*past.first)).map(|fact| fact.origin.correlation_id),

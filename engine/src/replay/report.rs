@@ -1,11 +1,13 @@
 //! What a backtest found.
 
+use std::borrow::Cow;
+
 use factline_store::Seq;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use uuid::Uuid;
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct BacktestReport {
     /// As `namespace/name`.
     pub playbook: String,
@@ -23,10 +25,10 @@ pub struct BacktestReport {
     pub incomplete: Option<String>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Difference {
     /// `changed` or `unknown`.
-    pub verdict: &'static str,
+    pub verdict: Cow<'static, str>,
     /// None if only the candidate starts a run.
     pub run: Option<Uuid>,
     /// The fact that set it off. None for a call, and for a firing that never was.
@@ -37,10 +39,10 @@ pub struct Difference {
 }
 
 /// One way in which the candidate's run departs from the recorded one.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Departure {
     /// `start`, `reply`, `fail`, `call`, or `record` for a run that cannot be replayed.
-    pub kind: &'static str,
+    pub kind: Cow<'static, str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<String>,
     /// It holds no data of the run.
@@ -53,7 +55,7 @@ pub struct Departure {
 
 impl Departure {
     pub(super) fn new(kind: &'static str, message: impl Into<String>) -> Self {
-        Self { kind, step: None, message: message.into(), before: None, after: None }
+        Self { kind: kind.into(), step: None, message: message.into(), before: None, after: None }
     }
 }
 

@@ -46,6 +46,7 @@ impl<'v> Stage<'v> {
             attachments: Default::default(),
             playbooks: Default::default(),
             from_data: Vec::new(),
+            bounds: Default::default(),
         };
         Self { verbs, blank, deadline }
     }

@@ -41,6 +41,9 @@ pub(crate) struct Header {
     pub input: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub file: Option<FileRun>,
+    /// The builders whose grants all bound it: its playbook's, and those of whoever called it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub credentials: Vec<Arc<str>>,
 }
 
 /// The call that waits for a run.

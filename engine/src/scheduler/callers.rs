@@ -173,6 +173,7 @@ impl Scheduler {
         let (request, runs, ended) =
             (caller.request.clone(), caller.run_ids(), caller.runs.iter().all(|run| run.has_ended));
         let origin = Origin { correlation_id: id, ..Origin::system() }.caused_by(request.seq);
+        let origin = origin.in_namespace(request.origin.namespace.clone());
         let data = json!({"route": request.data.value()["route"], "runs": runs});
         Draft::new(kinds::TIMED_OUT, origin, &data).into_iter().for_each(|draft| drop(self.append(draft)));
         self.release(id, Response::TimedOut { correlation_id: id, runs, ended });
@@ -182,6 +183,7 @@ impl Scheduler {
     pub fn reply(&mut self, id: Uuid, reply: Reply, verbatim: String, origin: Origin) -> factline_store::Result<bool> {
         let Some(caller) = self.callers.get(&id) else { return Ok(false) };
         let origin = Origin { correlation_id: id, ..origin }.caused_by(caller.request.seq);
+        let origin = origin.in_namespace(caller.request.origin.namespace.clone());
         self.append(Draft::new(
             kinds::REPLIED,
             origin,
@@ -202,7 +204,11 @@ impl Scheduler {
                 );
             }
         }
-        if active.run.header.parent.is_some() || !self.callers.contains_key(&id) {
+        // A builder's run shares the id of any request that led to its trigger, and may answer only its own.
+        let may_answer = |caller: &Caller| {
+            active.run.header.credentials.is_empty() || caller.request.origin.namespace == active.origin.namespace
+        };
+        if active.run.header.parent.is_some() || !self.callers.get(&id).is_some_and(may_answer) {
             return Ok(false);
         }
         let data = Replied { status: reply.status, body: &reply.body, run: Some(run) };

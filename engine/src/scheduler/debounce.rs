@@ -60,15 +60,14 @@ impl Scheduler {
         }
     }
 
-    /// Starts nothing if the playbook has been removed since.
+    /// Starts nothing if the playbook has been removed or suspended since.
     fn start_held(&mut self, burst: Burst) -> Result<(), Error> {
         let read = |seq| {
             self.publisher.get(seq)?.ok_or_else(|| Error::NotFound(format!("fact {seq} is no longer in the log")))
         };
         let (fact, deployed) = (read(burst.seq)?, read(burst.deployed)?);
-        let Some(installed) = self.shared.catalog.read().get(&Name::changed_by(&deployed)).cloned() else {
-            return Ok(());
-        };
+        let installed = self.shared.catalog.read().get(&Name::changed_by(&deployed)).cloned();
+        let Some(installed) = installed.filter(|installed| !installed.is_suspended()) else { return Ok(()) };
         let launch = match installed.seq == deployed.seq {
             true => Launch::on(&installed, fact.clone()),
             false => Launch::on(&Deployment::from_fact(&deployed, &self.shared.verbs, None)?, fact.clone()),

@@ -13,9 +13,10 @@ use uuid::Uuid;
 
 use super::Scheduler;
 use super::lifecycle::Active;
+use crate::catalog::Claim;
 use crate::run::{Attempt, Change, Decision, Event, StepEvent};
 use crate::verb::dispatch::{self, Dispatch};
-use crate::{Answer, Call, Effect, Environment, Failure, FailureKind, Page, Playbooks, kinds};
+use crate::{Answer, Bounds, Call, Effect, Environment, Failure, FailureKind, Page, Playbooks, kinds};
 
 /// A run takes this many decisions before it has to share the turn.
 const DECISIONS_BEFORE_YIELDING: usize = 8;
@@ -79,7 +80,12 @@ impl Scheduler {
             attachments: active.attachments.clone(),
             playbooks: Playbooks(self.shared.catalog.clone()),
             from_data: run.arguments_from_data(attempt.path),
+            bounds: self.bounds(active),
         }
+    }
+
+    pub(super) fn bounds(&self, active: &Active) -> Bounds {
+        Bounds::new(&self.shared.credentials, &active.run.header.credentials, active.seq)
     }
 
     fn call(&mut self, active: &mut Active, attempt: Attempt, now: Timestamp) {
@@ -211,7 +217,12 @@ impl Scheduler {
                 .log()
                 .row("SELECT namespace FROM pages WHERE name = ?", [&page.name], |row| row.get(0))?,
         };
-        if let Some(owner) = owner.filter(|owner| owner != namespace) {
+        // A name that is worked out at run time has not met the claims that a deploy checks.
+        let claimant = || {
+            let catalog = self.shared.catalog.read();
+            catalog.holders(&Claim::Page(page.name.clone())).first().map(|holder| holder.name.namespace.clone())
+        };
+        if let Some(owner) = owner.or_else(claimant).filter(|owner| owner != namespace) {
             return Err(FailureKind::Denied
                 .because(format!("page `{}` belongs to namespace `{owner}`; choose another name", page.name)));
         }

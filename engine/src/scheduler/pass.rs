@@ -9,7 +9,7 @@ use serde_json::json;
 use super::{Launch, Scheduler, Unseen};
 use crate::playbook::Match;
 use crate::run::Header;
-use crate::{Deployment, Failure, Mode, Name, kinds};
+use crate::{Bounds, Deployment, Failure, Mode, Name, Right, kinds};
 
 impl Scheduler {
     /// Carries on until nothing appended so far has a consequence left.
@@ -38,6 +38,7 @@ impl Scheduler {
             let name = Name::changed_by(&fact);
             let before = self.shared.catalog.read().get(&name).cloned();
             self.shared.catalog.write().apply(&fact, &self.shared.verbs, compiled);
+            self.shared.catalog.read().get(&name).inspect(|now| now.review_suspension(&self.shared.credentials));
             self.reschedule(&name, before.as_deref());
         } else if fact.kind == kinds::BOOT {
             self.start_schedules(fact.time);
@@ -45,7 +46,8 @@ impl Scheduler {
     }
 
     pub(super) fn trigger(&mut self, fact: &Arc<Fact>, maker: Option<Arc<Header>>) {
-        let candidates = self.shared.catalog.read().candidates(fact);
+        let mut candidates = self.shared.catalog.read().candidates(fact);
+        candidates.retain(|deployment| self.may_trigger(deployment, fact));
         let matches = |one: Arc<Deployment>| Some((one.playbook.matches(&one.name.namespace, fact)?, one));
         let matched: Vec<_> = candidates.into_iter().filter_map(matches).collect();
         if matched.is_empty() {
@@ -58,6 +60,7 @@ impl Scheduler {
                 self.suppress(&deployment, fact, maker, &ancestors);
                 continue;
             }
+            let found = self.check_route_secret(&deployment).and(found);
             let fault = match found.and_then(|found| self.is_due_now(&deployment, fact, found)) {
                 Ok(false) => continue,
                 verdict => verdict.err(),
@@ -65,6 +68,25 @@ impl Scheduler {
             // A triggered run's first fact holds nothing that the log could refuse.
             let _ = self.start(Launch { ancestors: ancestors.clone(), fault, ..Launch::on(&deployment, fact.clone()) });
         }
+    }
+
+    fn may_trigger(&self, deployment: &Deployment, fact: &Fact) -> bool {
+        let Some(name) = &deployment.credential else {
+            let route = || fact.data.value()["route"].as_str().unwrap_or_default();
+            return !(deployment.playbook.takes_every_route()
+                && fact.kind == kinds::RECEIVED
+                && self.shared.catalog.read().is_builders_route(route()));
+        };
+        !deployment.is_suspended() && self.shared.credentials.get(name).is_some_and(|one| one.shows_playbooks(fact))
+    }
+
+    /// Checking a route's signature is a use of its secret.
+    fn check_route_secret(&self, deployment: &Deployment) -> Result<(), Failure> {
+        let Some((name, key)) = deployment.credential.as_ref().zip(deployment.playbook.auth().secret()) else {
+            return Ok(());
+        };
+        Bounds::new(&self.shared.credentials, std::slice::from_ref(name), deployment.seq)
+            .require(&Right::Secret(key.into()))
     }
 
     /// False for a duplicate, and for a fact that is held back until its burst ends.

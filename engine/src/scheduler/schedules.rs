@@ -76,7 +76,8 @@ impl Scheduler {
         else {
             return;
         };
-        for time in schedule.due(through, booted, now) {
+        let is_active = installed.as_ref().is_some_and(|one| !one.is_suspended());
+        for time in schedule.due(through, booted, now).into_iter().filter(|_| is_active) {
             let origin = Origin::system().in_namespace(name.namespace.clone());
             let draft = Draft::new(kinds::FIRED, origin, &json!({"scheduled_for": time, "playbook": name.name}));
             draft.into_iter().for_each(|draft| drop(self.append(draft)));

@@ -57,10 +57,19 @@ impl Launch {
         Self { playbook, header, origin, trigger: None, ancestors: Vec::new(), fault: None, private: None }
     }
 
+    /// Holds the run to these builders' grants too, so that none gets more by calling another's playbook.
+    pub fn within(mut self, credentials: &[Arc<str>]) -> Self {
+        self.header.credentials.extend_from_slice(credentials);
+        self.header.credentials.sort_unstable();
+        self.header.credentials.dedup();
+        self
+    }
+
     fn deployed(deployment: &Deployment, origin: Origin) -> Self {
-        let Deployment { name, version, playbook, seq, .. } = deployment;
+        let Deployment { name, version, playbook, seq, credential, .. } = deployment;
+        let (deployed, credentials) = (Some(*seq), credential.iter().cloned().collect());
         let header =
-            Header { playbook: name.name.clone(), version: *version, deployed: Some(*seq), ..Header::default() };
+            Header { playbook: name.name.clone(), version: *version, deployed, credentials, ..Header::default() };
         let origin = origin.in_namespace(name.namespace.clone());
         Self {
             playbook: playbook.clone(),

@@ -48,7 +48,10 @@ impl Scheduler {
     fn await_fact(&mut self, active: &mut Active, attempt: Attempt, pattern: Pattern) {
         let since_start =
             self.publisher.read(Query { kinds: pattern.events.clone(), after: active.seq, ..Query::default() });
-        let is_wanted = |fact: &Fact| pattern.matches(fact) && !active.run.has_consumed(attempt.path.step, fact.seq);
+        let bounds = self.bounds(active);
+        let is_wanted = |fact: &Fact| {
+            pattern.matches(fact) && bounds.sees(fact) && !active.run.has_consumed(attempt.path.step, fact.seq)
+        };
         let early = since_start.into_iter().find(|fact| fact.as_ref().map_or(true, |fact| is_wanted(fact)));
         if let Some(early) = early {
             return self.conclude(
@@ -73,6 +76,9 @@ impl Scheduler {
                 continue;
             }
             self.with_run(id, |scheduler, active| {
+                if !scheduler.bounds(active).sees(fact) {
+                    return;
+                }
                 let matches = |(attempt, wait)| pattern(wait).filter(|pattern| pattern.matches(fact)).map(|_| attempt);
                 for attempt in active.run.waits().filter_map(matches).collect::<Vec<_>>() {
                     if !active.run.has_consumed(attempt.path.step, fact.seq) {
@@ -90,8 +96,8 @@ impl Scheduler {
         name: &str,
         input: Value,
     ) -> Result<Wait, Failure> {
-        let found = crate::Playbooks(self.shared.catalog.clone()).find(name, &active.origin.namespace);
-        let deployment = found.map_err(|cause| FailureKind::Arguments.because(cause))?;
+        let playbooks = crate::Playbooks(self.shared.catalog.clone());
+        let deployment = playbooks.find(name, &active.origin.namespace, &self.bounds(active))?;
         let ancestors = lineage(&active.run.header, &active.origin.namespace);
         // A file that is only being run may call the deployed playbook of its own name.
         if is_loop(&deployment, &ancestors[..ancestors.len() - usize::from(active.run.header.file.is_some())]) {
@@ -100,7 +106,7 @@ impl Scheduler {
         }
         let parent = Parent { run: active.id(), path: attempt.path.text(&active.run.playbook) };
         let launch = Launch { ancestors, ..Launch::called(&deployment, input, active.origin.clone(), Some(parent)) };
-        Ok(Wait::Run { run: self.start(launch)? })
+        Ok(Wait::Run { run: self.start(launch.within(&active.run.header.credentials))? })
     }
 
     pub(super) fn child_ended(&mut self, parent: Uuid, outcome: Outcome) {

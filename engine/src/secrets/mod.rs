@@ -84,8 +84,8 @@ impl Secrets {
 
     /// Masks a value that playbooks cannot ask for, such as a password of the host's.
     pub fn hide(&self, label: &str, value: &str) {
-        let mut known = self.0.known.write();
-        if !known.hidden.contains_key(value) {
+        if !self.0.known.read().hidden.contains_key(value) {
+            let mut known = self.0.known.write();
             known.hidden.insert(value.to_owned(), label.to_owned());
             known.masker = None;
         }

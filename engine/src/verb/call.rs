@@ -11,7 +11,7 @@ use parking_lot::{Mutex, RwLock};
 use uuid::Uuid;
 
 use super::PastTurn;
-use crate::{Catalog, Deployment, Error, Limits, Secrets, Server};
+use crate::{Bounds, Catalog, Deployment, Failure, FailureKind, Limits, Right, Secrets, Server};
 
 #[derive(Clone)]
 pub struct Call {
@@ -39,9 +39,24 @@ pub struct Call {
     pub playbooks: Playbooks,
     /// The arguments that read run-time data. It is filled in only for a verb that has `credentials`.
     pub from_data: Vec<String>,
+    /// The dispatcher holds the verb and the secrets of `with` to these, and the verb all else that it reaches.
+    pub bounds: Bounds,
 }
 
 impl Call {
+    /// Fails, naming the right, unless the run is the operator's or its builder has that right now.
+    pub fn require(&self, right: &Right) -> Result<(), Failure> {
+        self.bounds.require(right)
+    }
+
+    /// A secret that the playbook names.
+    pub(crate) fn secret(&self, key: &str) -> Result<String, Failure> {
+        if self.bounds.is_scoped() {
+            self.require(&Right::Secret(key.into()))?;
+        }
+        self.secrets.get(key)
+    }
+
     /// The same for every attempt of this call, across retries, crashes and resumes.
     pub fn idempotency_key(&self) -> String {
         format!("{}:{}", self.run, self.path)
@@ -58,10 +73,20 @@ impl Call {
 pub struct Playbooks(pub(crate) Arc<RwLock<Catalog>>);
 
 impl Playbooks {
-    /// Finds `namespace/name`, or `name`, which is looked for in the caller's namespace first.
-    pub fn find(&self, name: &str, namespace: &str) -> Result<Arc<Deployment>, Error> {
+    /// Finds `namespace/name`, or `name`, which is looked for in the caller's namespace first. A builder's
+    /// run looks nowhere else.
+    pub fn find(&self, name: &str, namespace: &str, bounds: &Bounds) -> Result<Arc<Deployment>, Failure> {
+        if let Some((written, _)) = name.split_once('/') {
+            bounds.require(&Right::Namespace(written.into()))?;
+        }
         let catalog = self.0.read();
-        catalog.find(name, Some(namespace)).or_else(|_| catalog.find(name, None))
+        let found = match catalog.find(name, Some(namespace)) {
+            Err(_) if !bounds.is_scoped() => catalog.operators_only(name).map_or_else(|| catalog.find(name, None), Ok),
+            found => found,
+        };
+        let found = found.map_err(|cause| FailureKind::Arguments.because(cause))?;
+        found.check_active().map_err(|cause| FailureKind::Denied.because(cause))?;
+        Ok(found)
     }
 }
 

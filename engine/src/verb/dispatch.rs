@@ -1,4 +1,4 @@
-//! The one way that a verb gets called. Secrets go in here, and are masked here on the way out.
+//! The one way that a verb gets called. Grants are checked and secrets go in here, and are masked on the way out.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{Answer, Call, Declared, Verbs, Wait, Work};
 use crate::run::{Attempt, Run};
-use crate::{Effect, Failure, FailureKind, Masker, Period, Secrets, Template, weight};
+use crate::{Contract, Effect, Failure, FailureKind, Masker, Period, Right, Secrets, Template, weight};
 
 pub(crate) struct Dispatch<F> {
     pub digest: String,
@@ -34,22 +34,36 @@ impl Order {
             Some(Work::Refuse(cause)) => Err(FailureKind::Arguments.because(cause)),
             Some(Work::Run { verb, with, timeout }) => {
                 let verb = verbs.get(verb).ok_or_else(|| FailureKind::Internal.because(format!("no verb {verb}")))?;
+                require_verb(&verb.contract, call)?;
                 let timeout = timeout.or(verb.contract.timeout);
                 Ok(Self { verb: verb.clone(), arguments: with.clone(), digest: digest(with), timeout })
             }
             None => {
+                require_verb(&step.verb.contract, call)?;
                 let mut arguments = run.arguments(path, &|key| Ok(format!("${{secret.{key}}}")), &call.limits)?;
                 for name in step.verb.contract.comparisons {
                     refuse_operators_in_data(name, step.with.get(name), &arguments[name])?;
                 }
                 let digest = digest(&arguments);
                 if step.uses_secrets {
-                    arguments = run.arguments(path, &|key| call.secrets.get(key), &call.limits)?;
+                    let secret = |key: &str| match step.verb.contract.ignores_secret(key) {
+                        true => Ok(String::new()),
+                        false => call.secret(key),
+                    };
+                    arguments = run.arguments(path, &secret, &call.limits)?;
                 }
                 Ok(Self { verb: step.verb.clone(), arguments, digest, timeout: step.timeout })
             }
         }
     }
+}
+
+fn require_verb(contract: &Contract, call: &Call) -> Result<(), Failure> {
+    if !call.bounds.is_scoped() {
+        return Ok(());
+    }
+    call.require(&Right::Namespace(call.namespace.to_string()))?;
+    contract.rights().try_for_each(|right| call.require(&right))
 }
 
 /// Works out a call's arguments and hands them to its verb. Nothing happens until `answer` is polled.
@@ -64,7 +78,7 @@ pub(crate) fn prepare(
 ) -> Result<Dispatch<impl Future<Output = Result<Answer, Failure>> + Send + use<>>, Failure> {
     let Order { verb, mut arguments, digest, timeout } = Order::of(run, attempt, &call, verbs)?;
     let (contract, is_tool) = (verb.contract, attempt.path.tool.is_some());
-    call.servers = run.servers(attempt.path, &|key| call.secrets.get(key), &call.limits)?;
+    call.servers = run.servers(attempt.path, &|key| call.secret(key), &call.limits)?;
     let screen = Screen {
         secrets: call.secrets.clone(),
         sensitive,

@@ -16,7 +16,7 @@ pub use call::{Attachments, Call, Environment, Playbooks};
 pub use registry::{Declared, Verbs, inline_schema};
 pub use turn::{PastTurn, ToolCall, Turn, Work};
 
-use crate::{Failure, Period, Template};
+use crate::{Failure, INGEST_KEYS, Period, Right, Template};
 
 pub trait Verb: Send + Sync + 'static {
     /// The step's `with`. Deny unknown fields; each field's comment is its documentation.
@@ -39,6 +39,12 @@ pub trait Verb: Send + Sync + 'static {
 
     /// Faults that the schema of `Input` cannot express, found at deploy.
     fn check(&self, _with: &Template, _findings: &mut Findings) {}
+
+    /// What `with` shows that a builder must be granted, besides the verb, its secrets and the hosts of its
+    /// `urls`. This refuses a deploy early; `call` must still [`Call::require`] what it uses.
+    fn needs(&self, _with: &Template) -> Vec<Right> {
+        Vec::new()
+    }
 
     /// The `mcp_servers` that this step may use, itself or through its tools.
     fn servers(&self, _with: &Template) -> Vec<String> {
@@ -94,6 +100,8 @@ pub struct Contract {
     pub echoes: bool,
     /// Reached only through [`Verb::stand_in`], or as a model's tool.
     pub hidden: bool,
+    /// The verbs that a builder must be granted for it, in place of its own name.
+    pub granted_by: Option<&'static [&'static str]>,
 }
 
 impl Contract {
@@ -116,7 +124,17 @@ impl Contract {
             prints: false,
             echoes: false,
             hidden: false,
+            granted_by: None,
         }
+    }
+
+    pub fn rights(&self) -> impl Iterator<Item = Right> {
+        self.granted_by.unwrap_or(std::slice::from_ref(&self.name)).iter().map(|name| Right::verb(name))
+    }
+
+    /// A reply that is written as a request names the ingest bearer, and sends it nowhere.
+    pub(crate) fn ignores_secret(&self, key: &str) -> bool {
+        self.replies && INGEST_KEYS.contains(&key)
     }
 }
 

@@ -10,7 +10,7 @@ use schemars::generate::SchemaSettings;
 use serde_json::Value;
 
 use super::{Answer, Call, Contract, Effect, Findings, Verb};
-use crate::{Failure, FailureKind, Template, from_value};
+use crate::{Failure, FailureKind, Right, Template, from_value};
 
 #[derive(Default, Clone)]
 pub struct Verbs(BTreeMap<&'static str, Arc<Declared>>);
@@ -44,6 +44,10 @@ impl Declared {
     /// Holds the place of a misspelt verb, so that the rest of its playbook can still be checked.
     pub(crate) fn unknown() -> Arc<Self> {
         Self::new(Unknown)
+    }
+
+    pub(crate) fn is_unknown(&self) -> bool {
+        self.contract.name == Unknown::CONTRACT.name
     }
 
     pub fn input_schema(&self) -> &Value {
@@ -84,6 +88,7 @@ pub(crate) trait AnyVerb: Send + Sync {
     fn accepts(&self, arguments: Value) -> Result<(), String>;
     fn prepare(&self, arguments: Value, call: Call) -> Result<Prepared, Failure>;
     fn check(&self, with: &Template, findings: &mut Findings);
+    fn needs(&self, with: &Template) -> Vec<Right>;
     fn servers(&self, with: &Template) -> Vec<String>;
     fn stand_in(&self, with: &Template) -> Option<&'static str>;
 }
@@ -111,6 +116,10 @@ impl<V: Verb> AnyVerb for Arc<V> {
 
     fn check(&self, with: &Template, findings: &mut Findings) {
         V::check(self, with, findings);
+    }
+
+    fn needs(&self, with: &Template) -> Vec<Right> {
+        V::needs(self, with)
     }
 
     fn servers(&self, with: &Template) -> Vec<String> {

@@ -36,7 +36,10 @@ impl Entry {
         identity: Identity,
         arguments: Map<String, Value>,
     ) -> Result<ToolResult, Error> {
-        let origin = Origin::new(Source::Mcp, identity.user.clone());
+        let mut origin = Origin::new(Source::Mcp, identity.user.clone());
+        if let Some(namespace) = identity.builder().and_then(|builder| builder.namespace()) {
+            origin = origin.in_namespace(namespace);
+        }
         let called = json!({"tool": self.name, "arguments": self.for_the_log(&host, &arguments)});
         let called = host.engine.append(Draft::new(kinds::TOOL_CALLED, origin.clone(), &called)?).await?;
         let origin = origin.caused_by(called.seq);

@@ -9,6 +9,7 @@ use rmcp::model::{Tool, ToolAnnotations};
 use serde_json::{Map, Value, json};
 
 use super::{Caller, MetaTool, Reach};
+use crate::http::Identity;
 
 pub(super) type Work = BoxFuture<'static, Result<Value, Error>>;
 
@@ -61,13 +62,20 @@ impl Entry {
         })
     }
 
-    pub(super) fn listed(&self) -> Tool {
+    pub(super) fn listed(&self, identity: &Identity) -> Tool {
         let hints = ToolAnnotations::new()
             .read_only(self.reach == Reach::Reads)
             .destructive(self.reach != Reach::Reads)
             .idempotent(matches!(self.reach, Reach::Reads | Reach::Changes { idempotent: true }))
             .open_world(self.reach == Reach::Runs);
-        Tool::new(self.name, self.about, self.input().schema.clone()).with_annotations(hints)
+        let (mut about, mut schema) = (self.about.to_owned(), self.input().schema.clone());
+        // A builder learns its limits where it chooses what to deploy.
+        if let Some((builder, default)) = identity.builder().zip(schema["properties"].pointer_mut("/namespace/default"))
+        {
+            *default = json!(builder.namespace());
+            about += &format!(" Your playbooks may use only what your credential is granted: {}", json!(builder.grant));
+        }
+        Tool::new(self.name, about, schema).with_annotations(hints)
     }
 }
 

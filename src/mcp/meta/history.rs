@@ -1,6 +1,6 @@
 //! `query-facts`
 
-use factline_engine::{Error, FactFilter, weight};
+use factline_engine::{Credential, Error, FactFilter, weight};
 use factline_store::Log;
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -28,6 +28,7 @@ impl MetaTool for QueryFacts {
         let Self(mut filter) = self;
         // Or the newest fact would always be that of this very call.
         filter.before = caller.origin.cause;
+        filter.visible = caller.identity.builder().map(Credential::sight);
         caller.read_log(move |log| first_page(&filter, log)).await
     }
 }

@@ -9,14 +9,13 @@ mod runs;
 
 use std::sync::Arc;
 
-use factline_engine::{Error, weight};
+use factline_engine::{Deployment, Error, weight};
 use factline_store::{Log, Origin};
 use rmcp::model::Tool;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use crate::home::Role;
 use crate::host::{Host, Operation};
 use crate::http::Identity;
 use entry::Entry;
@@ -35,6 +34,8 @@ static TOOLS: [Entry; 12] = [
     Entry::of::<playbooks::RollbackPlaybook>(),
     Entry::of::<resources::ReadSkill>(),
 ];
+
+const DEFAULT_NAMESPACE: &str = "mcp-deployed";
 
 /// About the most that one answer holds of facts, outputs or a page. It all lands in a model's context.
 const ANSWER_BYTES: usize = 256 << 10;
@@ -66,7 +67,6 @@ enum Reach {
 
 struct Caller {
     host: Arc<Host>,
-    #[expect(dead_code, reason = "every deploy credential may do the same")]
     identity: Identity,
     /// Of whatever the call causes: its `cause` is the call's own fact.
     origin: Origin,
@@ -74,7 +74,28 @@ struct Caller {
 
 impl Caller {
     async fn perform(&self, operation: Operation) -> Result<Value, Error> {
-        self.host.perform(operation, self.origin.clone()).await
+        match self.identity.builder() {
+            Some(builder) => self.host.perform_as(builder, operation, self.origin.clone()).await,
+            None => self.host.perform(operation, self.origin.clone()).await,
+        }
+    }
+
+    /// Where a playbook goes, if the call does not say.
+    fn default_namespace(&self) -> String {
+        self.identity.builder().and_then(|builder| builder.namespace()).unwrap_or(DEFAULT_NAMESPACE).into()
+    }
+
+    /// Where to look for `name`. A builder looks in its own namespace, and is refused any other.
+    fn locate(&self, name: &str, namespace: Option<String>) -> Result<Option<String>, Error> {
+        match self.identity.builder() {
+            Some(builder) => builder.locate(name, namespace.as_deref()).map(Some).map_err(Error::Refused),
+            None => Ok(namespace),
+        }
+    }
+
+    fn find(&self, name: &str, namespace: Option<String>) -> Result<Arc<Deployment>, Error> {
+        let namespace = self.locate(name, namespace)?;
+        self.host.engine.catalog().find(name, namespace.as_deref())
     }
 
     async fn read_log<T: Send + 'static>(
@@ -105,7 +126,7 @@ fn leave_out_if_larger(value: &mut Value, room: usize) {
 /// The identity, if it may use the meta-tools, or else what it takes.
 fn admit<'i>(host: &Host, identity: Option<&'i Identity>) -> Result<&'i Identity, &'static str> {
     let identity = identity
-        .filter(|identity| identity.role == Role::Deploy)
+        .filter(|identity| identity.may_deploy())
         .ok_or("needs the deploy credential; send the whole of secrets/mcp-deploy.credential as Basic auth")?;
     match host.settings().mcp.deploy.enabled {
         true => Ok(identity),
@@ -114,7 +135,7 @@ fn admit<'i>(host: &Host, identity: Option<&'i Identity>) -> Result<&'i Identity
 }
 
 pub fn offered(host: &Host, identity: Option<&Identity>) -> Vec<Tool> {
-    admit(host, identity).map(|_| TOOLS.iter().map(Entry::listed).collect()).unwrap_or_default()
+    admit(host, identity).map(|identity| TOOLS.iter().map(|tool| tool.listed(identity)).collect()).unwrap_or_default()
 }
 
 pub fn find(name: &str) -> Option<&'static Entry> {

@@ -2,21 +2,17 @@
 
 use std::time::Duration;
 
-use factline_engine::{Backtest, Checked, Error, parse_time};
+use factline_engine::{Backtest, Checked, Credential, Error, parse_time};
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Caller, MetaTool, Reach};
+use super::{Caller, DEFAULT_NAMESPACE, MetaTool, Reach};
 use crate::host::{Operation, led_by, summary};
 
 /// Less than the minute after which many clients give up.
 const BACKTEST_TIME: Duration = Duration::from_secs(30);
-
-fn default_namespace() -> String {
-    "mcp-deployed".into()
-}
 
 fn yes() -> bool {
     true
@@ -41,8 +37,8 @@ pub struct DeployPlaybook {
     #[serde(default = "yes")]
     run_on_load: bool,
     /// The group of playbooks that it goes into.
-    #[serde(default = "default_namespace")]
-    namespace: String,
+    #[schemars(extend("default" = DEFAULT_NAMESPACE))]
+    namespace: Option<String>,
     /// The version that you edited, or 0 for a new playbook. The deploy is refused if another is installed.
     base_version: Option<u32>,
 }
@@ -51,12 +47,14 @@ impl MetaTool for DeployPlaybook {
     const NAME: &str = "deploy-playbook";
     const ABOUT: &str = "Checks a playbook and installs it, in place of any version of the same name. It is live \
         when this returns, and is also run once unless `run_on_load` is false or it answers requests. If \
-        `deployed` is false, nothing changed: mend everything in `errors` and call again. If `ran_now` is true, \
+        `deployed` is false, nothing changed: if `proposed` is true, a person must accept it first; otherwise \
+        mend everything in `errors` and call again. If `ran_now` is true, \
         pass `run` to get-run to see how it went. Call read-skill before you write your first playbook.";
     const REACH: Reach = Reach::Runs;
 
     async fn call(self, caller: Caller) -> Result<Value, Error> {
         let Self { name, yaml, run_on_load: run, namespace, base_version } = self;
+        let namespace = namespace.unwrap_or_else(|| caller.default_namespace());
         caller.perform(Operation::Deploy { yaml, name: Some(name), namespace, run, base_version }).await
     }
 }
@@ -67,8 +65,8 @@ pub struct CheckPlaybook {
     /// The whole playbook, as YAML text.
     yaml: String,
     /// The namespace that it would be deployed to.
-    #[serde(default = "default_namespace")]
-    namespace: String,
+    #[schemars(extend("default" = DEFAULT_NAMESPACE))]
+    namespace: Option<String>,
     /// Whether to also replay the recorded runs through it, with no effect, and report what would differ.
     #[serde(default)]
     backtest: bool,
@@ -88,13 +86,17 @@ impl MetaTool for CheckPlaybook {
         let engine = &caller.host.engine;
         let since = self.since.map(|text| parse_time(&text, Timestamp::now())).transpose();
         let since = since.map_err(|cause| Error::Refused(format!("since: {cause}")))?;
-        let Checked { name, playbook, errors, warnings, .. } = engine.check(self.yaml, Some(&self.namespace)).await?;
+        let (namespace, builder) =
+            (self.namespace.unwrap_or_else(|| caller.default_namespace()), caller.identity.builder());
+        let Checked { name, playbook, errors, warnings, .. } =
+            engine.check(self.yaml, Some(&namespace), builder.map(|builder| &*builder.name)).await?;
         let mut result = json!({"valid": errors.is_empty(), "name": name, "errors": errors, "warnings": warnings});
-        if let Some(candidate) = playbook.filter(|_| self.backtest) {
-            let find = |namespace| engine.catalog().find(&candidate.name, namespace);
-            let installed = find(Some(&self.namespace)).or_else(|_| find(None));
-            let namespace = installed.map_or(self.namespace.as_str().into(), |one| one.name.namespace.clone());
-            let request = Backtest { since, patience: Some(BACKTEST_TIME), ..Backtest::new(candidate, namespace) };
+        if let Some(candidate) = playbook.filter(|_| self.backtest && errors.is_empty()) {
+            let find = |namespace| engine.catalog().find(&candidate.name, namespace).ok();
+            let installed = find(Some(&namespace)).or_else(|| find(None).filter(|_| builder.is_none()));
+            let namespace = installed.map_or(namespace.as_str().into(), |one| one.name.namespace.clone());
+            let (patience, sight) = (Some(BACKTEST_TIME), builder.map(Credential::sight));
+            let request = Backtest { since, patience, sight, ..Backtest::new(candidate, namespace) };
             result["backtest"] = json!(engine.backtest(request).await?);
         }
         Ok(result)
@@ -104,7 +106,7 @@ impl MetaTool for CheckPlaybook {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ListPlaybooks {
-    /// Only this namespace. Default: all of them.
+    /// Only this namespace. Default: all that you may see.
     namespace: Option<String>,
 }
 
@@ -116,7 +118,8 @@ impl MetaTool for ListPlaybooks {
 
     async fn call(self, caller: Caller) -> Result<Value, Error> {
         let installed: Vec<_> = caller.host.engine.catalog().all().cloned().collect();
-        let is_wanted = |namespace: &str| self.namespace.as_ref().is_none_or(|wanted| wanted == namespace);
+        let wanted = caller.locate("", self.namespace)?;
+        let is_wanted = |namespace: &str| wanted.as_ref().is_none_or(|wanted| wanted == namespace);
         let playbooks: Vec<_> =
             installed.iter().filter(|one| is_wanted(&one.name.namespace)).map(|one| summary(one)).collect();
         Ok(json!({"count": playbooks.len(), "playbooks": playbooks}))
@@ -139,8 +142,7 @@ impl MetaTool for GetPlaybook {
     const REACH: Reach = Reach::Reads;
 
     async fn call(self, caller: Caller) -> Result<Value, Error> {
-        let found = caller.host.engine.catalog().find(&self.name, self.namespace.as_deref());
-        let deployment = match found {
+        let deployment = match caller.find(&self.name, self.namespace) {
             Err(Error::NotFound(cause)) => return Ok(caller.declined("found", &self.name, cause)),
             found => found?,
         };

@@ -61,7 +61,9 @@ impl MetaTool for GetPage {
         let given = self.name.or(self.path).ok_or_else(needed)?;
         let address = given.split(['?', '#']).next().unwrap_or_default();
         let name = address.rsplit_once("pages/").map_or(address, |(_, name)| name).trim_matches('/').to_owned();
-        let Some((Page { name, mut html, public }, fact)) = caller.read_log(move |log| Ok(page(log, &name)?)).await?
+        let found = caller.read_log(move |log| Ok(page(log, &name)?)).await?;
+        let Some((Page { name, mut html, public }, fact)) =
+            found.filter(|(_, fact)| caller.identity.reaches(&fact.origin.namespace))
         else {
             let cause = "there is no such page; one exists once a `page.publish` step has run";
             return Ok(caller.declined("found", &given, cause));

@@ -34,11 +34,13 @@ impl MetaTool for RunPlaybook {
 
     async fn call(self, caller: Caller) -> Result<Value, Error> {
         let (host, mut input) = (&caller.host, Value::Object(self.input));
-        let deployment = host.engine.catalog().find(&self.name, self.namespace.as_deref())?;
+        let deployment = caller.find(&self.name, self.namespace)?;
         check_input(host, &deployment, &mut input)
             .map_err(|cause| Error::Refused(format!("invalid input for {}: {cause}", self.name)))?;
 
-        let Started { run, outcome } = host.engine.run_playbook(&deployment, input, caller.origin.clone()).await?;
+        let builder = caller.identity.builder().map(|builder| builder.name.clone());
+        let Started { run, outcome } =
+            host.engine.run_playbook(&deployment, input, caller.origin.clone(), builder).await?;
         let Ok(outcome) = tokio::time::timeout(host.settings().reply_timeout().0, outcome).await else {
             let note = format!("{}; follow it with get-run", host.timeout_text(&[run], false));
             return Ok(json!({"run": run, "status": read(&caller, run).await?.summary.status, "note": note}));
@@ -75,7 +77,8 @@ fn check_input(host: &Host, deployment: &Deployment, input: &mut Value) -> Resul
 }
 
 async fn read(caller: &Caller, run: Uuid) -> Result<RunReport, Error> {
-    caller.read_log(move |log| report(log, run)?.ok_or_else(|| unknown(run))).await
+    let found = caller.read_log(move |log| Ok(report(log, run)?)).await?;
+    found.filter(|report| caller.identity.reaches(&report.summary.namespace)).ok_or_else(|| unknown(run))
 }
 
 fn unknown(run: impl std::fmt::Display) -> Error {

@@ -104,3 +104,24 @@ fn some_things_are_refused_even_where_every_table_is_registered() {
     }
     assert_eq!(db.sql("TABLE pay"), ["5"]);
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_builders_sql_reaches_only_granted_tables() {
+    let host = superuser(&Postgres::new(SCHEMA), "[mcp.deploy]\nenabled = true").serve();
+    let agent = crate::grants::Builder::new(&host, "--verbs database.* --tables orders,totals,fresh");
+    let deploy = |sql: &str| {
+        agent.deploy(&format!(
+            "name: sql\nsteps: {}",
+            json!([{"id": "a", "run": "database.execute", "with": {"sql": sql}}])
+        ));
+    };
+    for sql in ALLOWED {
+        deploy(sql);
+        agent.run("sql", json!({}));
+    }
+    for (sql, word) in REFUSED.iter().chain(&[("CREATE TYPE mood AS ENUM ()", "builder")]) {
+        deploy(sql);
+        agent.is_denied("sql", json!({}), &[word]);
+    }
+}

@@ -29,18 +29,17 @@ pub struct ToolSettings {
 }
 
 pub struct Entry {
-    pub verb: &'static str,
-    pub about: &'static str,
     pub schema: fn() -> Value,
+    pub contract: Contract,
 }
 
 impl Entry {
     const fn of<V: Verb>() -> Self {
-        Self { verb: V::CONTRACT.name, about: V::CONTRACT.about, schema: inline_schema::<V::Input> }
+        Self { schema: inline_schema::<V::Input>, contract: V::CONTRACT }
     }
 
     pub fn name(&self) -> &'static str {
-        self.verb.trim_start_matches(PREFIX)
+        self.contract.name.trim_start_matches(PREFIX)
     }
 }
 
@@ -75,9 +74,15 @@ pub fn find(name: &str) -> Result<&'static Entry, String> {
     found.ok_or_else(|| format!("unknown built-in tool `{name}`{}", suggestion(name, ALL.iter().map(Entry::name))))
 }
 
-/// `about` is what the model is told.
+/// `about` is what the model is told. One without an effect needs no grant of its own.
 const fn tool(verb: &'static str, effect: Effect, about: &'static str) -> Contract {
-    Contract { hidden: true, ..Contract::new(verb, effect, about, "") }
+    let granted_by: Option<&[&str]> = if matches!(effect, Effect::None) { Some(&[]) } else { None };
+    Contract { hidden: true, granted_by, ..Contract::new(verb, effect, about, "") }
+}
+
+/// A tool that does the work of these verbs, and is granted with them.
+const fn doing(verbs: &'static [&'static str], tool: Contract) -> Contract {
+    Contract { granted_by: Some(verbs), ..tool }
 }
 
 /// How much text a model is given.

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use tl::{HTMLTag, Node};
 use url::Url;
 
-use super::{tool, web};
+use super::web;
 use crate::Resources;
 use crate::http::read_start;
 
@@ -29,7 +29,11 @@ impl Verb for WebSearch {
     type Output = String;
     const CONTRACT: Contract = Contract {
         timeout: Some(Period::seconds(15)),
-        ..tool("builtin.web_search", Effect::Repeatable, "Searches the web, and gives titles, addresses and excerpts.")
+        ..web::web_tool(
+            "builtin.web_search",
+            Effect::Repeatable,
+            "Searches the web, and gives titles, addresses and excerpts.",
+        )
     };
 
     async fn call(&self, input: Input, call: Call) -> Result<Answer<String>, Failure> {
@@ -37,7 +41,7 @@ impl Verb for WebSearch {
         let misconfigured = |failure: Failure| failure.kind.because(format!("tools.search_url: {failure}"));
         let mut request = web::request(Method::GET, &endpoint).map_err(misconfigured)?;
         request.url.query_pairs_mut().append_pair("q", &input.query);
-        let response = self.0.http().send(&mut request).await?;
+        let response = self.0.http().send(&mut request, &call).await?;
         let status = response.status();
         let page = read_start(&request, response, LARGEST_PAGE).await?;
         let results = read_results(&page, &request.url).filter(|_| status == 200).ok_or_else(|| {

@@ -6,12 +6,16 @@ use reqwest::header::{CONTENT_TYPE, HeaderValue};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Size, tool};
+use super::{Size, doing, tool};
 use crate::Resources;
 use crate::http::{Request, quote, read_start};
 
 pub(super) const PAGE: Size = Size { bytes: 50_000, label: "50KB" };
 const METHODS: [Method; 5] = [Method::GET, Method::POST, Method::PUT, Method::DELETE, Method::PATCH];
+
+pub(super) const fn web_tool(verb: &'static str, effect: Effect, about: &'static str) -> Contract {
+    doing(&["http.request"], tool(verb, effect, about))
+}
 
 pub struct FetchUrl(pub Resources);
 
@@ -25,7 +29,7 @@ impl Verb for FetchUrl {
     type Input = FetchInput;
     type Output = String;
     const CONTRACT: Contract =
-        tool("builtin.fetch_url", Effect::Repeatable, "Gives what is at an address, up to 50KB.");
+        web_tool("builtin.fetch_url", Effect::Repeatable, "Gives what is at an address, up to 50KB.");
 
     async fn call(&self, input: FetchInput, call: Call) -> Result<Answer<String>, Failure> {
         match send(request(Method::GET, &input.url)?, &self.0, &call).await? {
@@ -64,7 +68,7 @@ impl RequestInput {
 impl Verb for HttpRequest {
     type Input = RequestInput;
     type Output = String;
-    const CONTRACT: Contract = tool(
+    const CONTRACT: Contract = web_tool(
         "builtin.http_request",
         Effect::Unrepeatable,
         "Makes an HTTP request, and gives the status and up to 50KB of the response.",
@@ -91,7 +95,7 @@ pub fn request(method: Method, url: &str) -> Result<Request, Failure> {
 
 /// The one way out for an address that a model chose.
 async fn send(mut request: Request, resources: &Resources, call: &Call) -> Result<(u16, String), Failure> {
-    let response = resources.http().send_to_public(&mut request, &resources.settings().tools.allow_hosts).await?;
+    let response = resources.http().send_to_public(&mut request, &resources.settings().tools.allow_hosts, call).await?;
     let status = response.status().as_u16();
     // Far more than is kept, so that a secret is whole when it is masked.
     Ok((status, PAGE.cut(read_start(&request, response, 4 * PAGE.bytes).await?, call)))

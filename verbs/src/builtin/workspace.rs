@@ -2,11 +2,11 @@
 
 use std::os::unix::process::ExitStatusExt;
 
-use factline_engine::{Answer, Call, Contract, Effect, Failure, FailureKind, Verb};
+use factline_engine::{Answer, Call, Contract, Effect, Failure, FailureKind, Right, Verb};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Size, tool};
+use super::{Size, doing, tool};
 use crate::Resources;
 use crate::file::workspace;
 use crate::process::{self, Feed};
@@ -25,8 +25,10 @@ pub struct ReadInput {
 impl Verb for ReadFile {
     type Input = ReadInput;
     type Output = String;
-    const CONTRACT: Contract =
-        tool("builtin.read_file", Effect::Repeatable, "Reads a text file of the working folder.");
+    const CONTRACT: Contract = doing(
+        &["file.read"],
+        tool("builtin.read_file", Effect::Repeatable, "Reads a text file of the working folder."),
+    );
 
     async fn call(&self, input: ReadInput, call: Call) -> Result<Answer<String>, Failure> {
         read_text(input.path, &self.0, &call).await.map(Answer::Done)
@@ -34,6 +36,7 @@ impl Verb for ReadFile {
 }
 
 pub async fn read_text(path: String, resources: &Resources, call: &Call) -> Result<String, Failure> {
+    call.require(&Right::READ_FILES)?;
     let (limit, not_text) =
         (call.limits.output_bytes, FailureKind::File.because(format!("{path:?} is not UTF-8 text")));
     let read = move |place: workspace::Place| crate::file::Encoding::Text.content(&place.read(limit)?).ok_or(not_text);
@@ -53,8 +56,10 @@ pub struct WriteInput {
 impl Verb for WriteFile {
     type Input = WriteInput;
     type Output = String;
-    const CONTRACT: Contract =
-        tool("builtin.write_file", Effect::Repeatable, "Creates or replaces a text file in the working folder.");
+    const CONTRACT: Contract = doing(
+        &["file.write"],
+        tool("builtin.write_file", Effect::Repeatable, "Creates or replaces a text file in the working folder."),
+    );
 
     async fn call(&self, WriteInput { path, content }: WriteInput, call: Call) -> Result<Answer<String>, Failure> {
         let bytes = content.len();
@@ -77,10 +82,13 @@ pub struct ShellInput {
 impl Verb for ShellCommand {
     type Input = ShellInput;
     type Output = String;
-    const CONTRACT: Contract = tool(
-        "builtin.shell_command",
-        Effect::Unrepeatable,
-        "Runs a shell command in the working folder for up to 30 seconds, and gives up to 10KB of what it prints.",
+    const CONTRACT: Contract = doing(
+        &["shell.run"],
+        tool(
+            "builtin.shell_command",
+            Effect::Unrepeatable,
+            "Runs a shell command in the working folder for up to 30 seconds, and gives up to 10KB of what it prints.",
+        ),
     );
 
     async fn call(&self, input: ShellInput, call: Call) -> Result<Answer<String>, Failure> {

@@ -84,7 +84,7 @@ impl Backend {
 
     async fn own(&self, sql: String, param: Value, writes: bool) -> Result<Outcome, Failure> {
         let operation = Operation::Own { sql, params: vec![param], writes };
-        self.run(Job { operation, registered: Registered(None), key: None, limits: Limits::default() }).await
+        self.run(Job { operation, registered: Registered::default(), key: None, limits: Limits::default() }).await
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use factline_engine::{Failure, FailureKind, Limits, suggestion};
+use factline_engine::{Bounds, Failure, FailureKind, Limits, Right, suggestion};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -65,14 +65,25 @@ pub struct Outcome {
     pub rows: Vec<Row>,
 }
 
-/// The tables that playbooks may use. `None` is all of them.
-#[derive(Clone, PartialEq)]
-pub struct Registered(pub Option<Arc<[String]>>);
+/// The tables that a job may use: those that the settings list, and of those what its builder is granted.
+#[derive(Clone, Default)]
+pub struct Registered {
+    /// `None` is all of them.
+    pub listed: Option<Arc<[String]>>,
+    pub database: String,
+    pub bounds: Bounds,
+}
 
 impl Registered {
     pub fn has(&self, table: &str) -> bool {
-        !table.eq_ignore_ascii_case(STEPS_TABLE)
-            && self.0.as_ref().is_none_or(|tables| tables.iter().any(|name| name.eq_ignore_ascii_case(table)))
+        self.is_granted(&table.to_ascii_lowercase())
+            && !table.eq_ignore_ascii_case(STEPS_TABLE)
+            && self.listed.as_ref().is_none_or(|tables| tables.iter().any(|name| name.eq_ignore_ascii_case(table)))
+    }
+
+    /// By its exact name.
+    pub fn is_granted(&self, table: &str) -> bool {
+        !self.bounds.is_scoped() || self.bounds.allows(&self.right(table))
     }
 
     pub fn check(&self, table: &str) -> Result<(), String> {
@@ -83,8 +94,15 @@ impl Registered {
         if table.eq_ignore_ascii_case(STEPS_TABLE) {
             return format!("table `{STEPS_TABLE}` is Factline's own");
         }
-        let hint = suggestion(table, self.0.as_deref().unwrap_or_default());
+        if let Err(denial) = self.bounds.require(&self.right(table)) {
+            return denial.message;
+        }
+        let hint = suggestion(table, self.listed.iter().flat_map(|tables| tables.iter()).filter(|name| self.has(name)));
         format!("table `{table}` is not registered in this database's `tables` setting{hint}")
+    }
+
+    fn right(&self, table: &str) -> Right {
+        Right::Table { database: Some(self.database.clone()), name: table.into() }
     }
 }
 

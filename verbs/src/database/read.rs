@@ -1,6 +1,6 @@
 //! `database.count` and `database.select`
 
-use factline_engine::{Answer, Call, Contract, Effect, Failure, Findings, Template, Verb};
+use factline_engine::{Answer, Call, Contract, Effect, Failure, Findings, Right, Template, Verb};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -50,6 +50,10 @@ impl Verb for Count {
         let outcome = self.0.databases().run(database, Operation::Table { table: table.clone(), action }, call).await?;
         let count = outcome.rows.iter().filter_map(|row| row.get("count")?.as_u64()).sum();
         Ok(Answer::Done(Counted { table, count }))
+    }
+
+    fn needs(&self, with: &Template) -> Vec<Right> {
+        super::settings::needs(with)
     }
 
     fn check(&self, with: &Template, findings: &mut Findings) {
@@ -111,6 +115,10 @@ impl Verb for Select {
         let action = Action::Select { columns, filter: filter.unwrap_or_default(), order, limit, offset };
         let outcome = self.0.databases().run(database, Operation::Table { table: table.clone(), action }, call).await?;
         Ok(Answer::Done(Selected { table, count: outcome.rows.len(), rows: outcome.rows }))
+    }
+
+    fn needs(&self, with: &Template) -> Vec<Right> {
+        super::settings::needs(with)
     }
 
     fn check(&self, with: &Template, findings: &mut Findings) {

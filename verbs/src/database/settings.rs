@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use factline_engine::{Call, Failure, FailureKind, Findings, Secrets, Template, suggestion};
+use factline_engine::{Call, Failure, FailureKind, Findings, Right, Secrets, Template, suggestion};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -34,8 +34,21 @@ pub struct DatabaseSettings {
 #[derive(PartialEq)]
 struct Database {
     url: String,
-    registered: Registered,
+    tables: Option<Arc<[String]>>,
     exactly_once: bool,
+}
+
+impl Database {
+    fn registered(&self) -> Registered {
+        Registered { listed: self.tables.clone(), ..Registered::default() }
+    }
+}
+
+/// The table that a step names outright. Those of raw SQL are found as the database prepares it.
+pub(super) fn needs(with: &Template) -> Vec<Right> {
+    let database = if with.get("database").is_some() { constant(with, "database") } else { Some(DEFAULT.into()) };
+    let table = constant(with, "table").map(|name: String| Right::Table { database, name: name.to_ascii_lowercase() });
+    table.into_iter().collect()
 }
 
 pub struct Databases {
@@ -50,8 +63,8 @@ impl Databases {
         settings.entry(DEFAULT.into()).or_default();
         let resolve = |(name, settings): (String, DatabaseSettings)| {
             let url = settings.url.unwrap_or_else(|| format!("{}.db", if name == DEFAULT { "data" } else { &name }));
-            let registered = Registered(settings.tables.map(Arc::from));
-            (name, Database { url, registered, exactly_once: settings.exactly_once.unwrap_or(true) })
+            let tables = settings.tables.map(Arc::from);
+            (name, Database { url, tables, exactly_once: settings.exactly_once.unwrap_or(true) })
         };
         Self { home: home.to_owned(), named: settings.into_iter().map(resolve).collect(), open: Mutex::default() }
     }
@@ -66,11 +79,12 @@ impl Databases {
 
     pub(super) async fn run(&self, name: Option<String>, operation: Operation, call: Call) -> Result<Outcome, Failure> {
         let database = self.get(name.as_deref()).map_err(bad("database"))?;
-        let registered = database.registered.clone();
+        let name = name.unwrap_or_else(|| DEFAULT.into());
+        let registered = Registered { database: name.clone(), bounds: call.bounds.clone(), ..database.registered() };
         if let Operation::Table { table, .. } = &operation {
             registered.check(table).map_err(|cause| FailureKind::Denied.because(cause))?;
         }
-        let backend = self.backend(name.as_deref().unwrap_or(DEFAULT), expand(&database.url, &call.secrets)?)?;
+        let backend = self.backend(&name, expand(&database.url, &call.secrets)?)?;
         let keyed = database.exactly_once && operation.writes();
         let key = keyed.then(|| call.idempotency_key());
         let outcome = backend.run(Job { operation, registered, key, limits: call.limits }).await?;
@@ -87,7 +101,7 @@ impl Databases {
             return;
         }
         let table: Option<String> = constant(with, "table");
-        match self.get(name.as_deref()).map(|database| table.map(|table| database.registered.check(&table))) {
+        match self.get(name.as_deref()).map(|database| table.map(|table| database.registered().check(&table))) {
             Err(cause) => findings.warnings.push(format!("with.database: {cause}")),
             Ok(Some(Err(cause))) => findings.warnings.push(format!("with.table: {cause}")),
             Ok(_) => {}

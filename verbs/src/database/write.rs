@@ -1,6 +1,6 @@
 //! `database.insert`, `.upsert`, `.update` and `.delete`
 
-use factline_engine::{Answer, Call, Contract, Effect, Failure, Findings, Template, Verb};
+use factline_engine::{Answer, Call, Contract, Effect, Failure, Findings, Right, Template, Verb};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -80,6 +80,10 @@ impl Verb for Insert {
         self.0.databases().exactly_once(&input.database)
     }
 
+    fn needs(&self, with: &Template) -> Vec<Right> {
+        super::settings::needs(with)
+    }
+
     fn check(&self, with: &Template, findings: &mut Findings) {
         self.0.databases().check(with, findings);
     }
@@ -120,6 +124,10 @@ impl Verb for Upsert {
 
     fn safe_to_repeat(&self, input: &UpsertInput) -> bool {
         self.0.databases().exactly_once(&input.database)
+    }
+
+    fn needs(&self, with: &Template) -> Vec<Right> {
+        super::settings::needs(with)
     }
 
     fn check(&self, with: &Template, findings: &mut Findings) {
@@ -169,6 +177,10 @@ impl Verb for Update {
         self.0.databases().exactly_once(&input.database)
     }
 
+    fn needs(&self, with: &Template) -> Vec<Right> {
+        super::settings::needs(with)
+    }
+
     fn check(&self, with: &Template, findings: &mut Findings) {
         self.0.databases().check(with, findings);
         filter::check(with, findings);
@@ -213,6 +225,10 @@ impl Verb for Delete {
 
     fn safe_to_repeat(&self, input: &DeleteInput) -> bool {
         self.0.databases().exactly_once(&input.database)
+    }
+
+    fn needs(&self, with: &Template) -> Vec<Right> {
+        super::settings::needs(with)
     }
 
     fn check(&self, with: &Template, findings: &mut Findings) {

@@ -5,13 +5,16 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Component, Path, PathBuf};
 
 use cap_std::ambient_authority;
-use cap_std::fs::{Dir, File, OpenOptions, OpenOptionsExt};
-use factline_engine::{Call, Failure, FailureKind};
+use cap_std::fs::{Dir, File, OpenOptions, OpenOptionsExt, PermissionsExt};
+use factline_engine::{Bounds, Call, Failure, FailureKind, Right};
 
 use crate::Resources;
 
 /// How the names of the host's own files start, which covers `facts.db-wal` and the like.
 const HOST_FILES: [&str; 6] = ["secrets", "facts.db", "data.db", "audit.jsonl", "application.toml", "host.lock"];
+/// How the names end of files that interpreters load.
+const CODE_FILES: [&str; 14] =
+    ["py", "pyc", "pyw", "pth", "so", "dylib", "sh", "bash", "js", "mjs", "cjs", "ts", "rb", "pl"];
 const LONGEST_PATH: usize = 4096;
 
 /// A path in the workspace, where there may be nothing yet.
@@ -20,6 +23,7 @@ pub struct Place {
     /// From the root, with links followed.
     path: PathBuf,
     written: String,
+    bounds: Bounds,
 }
 
 /// Does blocking `work` on the place that `path` names.
@@ -29,8 +33,8 @@ pub async fn at<T: Send + 'static>(
     call: &Call,
     work: impl FnOnce(Place) -> Result<T, Failure> + Send + 'static,
 ) -> Result<T, Failure> {
-    let (workspace, home) = (call.workspace.clone(), resources.home().to_owned());
-    let done = tokio::task::spawn_blocking(move || work(Place::find(&workspace, &home, path)?));
+    let (workspace, home, bounds) = (call.workspace.clone(), resources.home().to_owned(), call.bounds.clone());
+    let done = tokio::task::spawn_blocking(move || work(Place::find(&workspace, &home, path, bounds)?));
     done.await.map_err(|error| FailureKind::Internal.because(error))?
 }
 
@@ -46,7 +50,7 @@ pub fn check_path(path: &str) -> Result<(), String> {
 }
 
 impl Place {
-    fn find(workspace: &Path, home: &Path, written: String) -> Result<Self, Failure> {
+    fn find(workspace: &Path, home: &Path, written: String, bounds: Bounds) -> Result<Self, Failure> {
         check_path(&written).map_err(|cause| FailureKind::Denied.because(cause))?;
         let unusable = |error| FailureKind::File.because(format!("cannot open the workspace: {error}"));
         let workspace = workspace.canonicalize().map_err(unusable)?;
@@ -60,7 +64,7 @@ impl Place {
         if home.canonicalize().is_ok_and(|home| belongs_to_host(&workspace.join(&path), &workspace, &home)) {
             return Err(FailureKind::Denied.because(format!("{written:?} is one of the Factline home's own files")));
         }
-        Ok(Self { root, path, written })
+        Ok(Self { root, path, written, bounds })
     }
 
     pub fn read(&self, limit: usize) -> Result<Vec<u8>, Failure> {
@@ -122,6 +126,11 @@ impl Place {
 
     /// Creates the file's folder, and makes what `write` did to it durable.
     fn write_in_folder(&self, write: impl FnOnce(&Dir) -> io::Result<()>) -> Result<(), Failure> {
+        if self.bounds.is_scoped() && self.may_be_run() {
+            self.bounds.require(&Right::PROCESS).map_err(|failure| {
+                failure.kind.because(format!("{:?} may be run as a program: {failure}", self.written))
+            })?;
+        }
         let attempt = || {
             if self.written.ends_with('/') || self.path.file_name().is_none() {
                 return Err(io::Error::other("it names a folder"));
@@ -132,6 +141,17 @@ impl Place {
             self.root.open(&parent)?.sync_all()
         };
         attempt().map_err(self.cannot("write"))
+    }
+
+    /// The operator's commands and Python modules live in the same workspace, and hidden files configure them.
+    fn may_be_run(&self) -> bool {
+        let is_hidden = |part| matches!(part, Component::Normal(name) if name.as_encoded_bytes().starts_with(b"."));
+        self.path.components().any(is_hidden)
+            || self.path.extension().is_some_and(|end| CODE_FILES.iter().any(|code| end.eq_ignore_ascii_case(code)))
+            || self
+                .root
+                .metadata(&self.path)
+                .is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
     }
 
     fn open(&self, options: &mut OpenOptions) -> io::Result<File> {

@@ -2,7 +2,7 @@
 
 use std::error::Error;
 
-use factline_engine::{Failure, FailureKind};
+use factline_engine::{Call, Failure, FailureKind, Right};
 use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
 use reqwest::{Client, ClientBuilder, Method, Response, redirect};
 use tokio::sync::OnceCell;
@@ -29,18 +29,29 @@ impl Clients {
         Self { redirects: Some(redirects), ..Self::default() }
     }
 
-    pub async fn send(&self, request: &mut Request) -> Result<Response, Failure> {
-        self.send_within(request, None).await
+    pub async fn send(&self, request: &mut Request, call: &Call) -> Result<Response, Failure> {
+        self.send_within(request, None, call).await
     }
 
     /// For an address that a model chose: it, and each redirect, must be public or on a host that is `allowed`.
-    pub async fn send_to_public(&self, request: &mut Request, allowed: &[AllowedHost]) -> Result<Response, Failure> {
-        self.send_within(request, Some(allowed)).await
+    pub async fn send_to_public(
+        &self,
+        request: &mut Request,
+        allowed: &[AllowedHost],
+        call: &Call,
+    ) -> Result<Response, Failure> {
+        self.send_within(request, Some(allowed), call).await
     }
 
     /// Redirects are followed here, as the library would carry a header such as `x-api-key` to any host.
-    async fn send_within(&self, request: &mut Request, allowed: Option<&[AllowedHost]>) -> Result<Response, Failure> {
+    async fn send_within(
+        &self,
+        request: &mut Request,
+        allowed: Option<&[AllowedHost]>,
+        call: &Call,
+    ) -> Result<Response, Failure> {
         for _ in 0..=MAX_REDIRECTS {
+            call.require(&Right::host(&request.url))?;
             let is_free = allowed.is_none_or(|hosts| hosts.iter().any(|host| host.allows(&request.url)));
             let client = if is_free { self.client(&request.url).await? } else { self.public(&request.url).await? };
             let mut outgoing = client.request(request.method.clone(), request.url.clone());

@@ -20,6 +20,7 @@ impl Verb for OwnReply {
         urls: &["url"],
         replies: true,
         hidden: true,
+        granted_by: Some(&["webhook.send"]),
         ..Contract::new(
             "webhook.reply",
             Effect::None,

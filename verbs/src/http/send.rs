@@ -76,6 +76,6 @@ impl Verb for WebhookSend {
 
 async fn send(resources: &Resources, input: Input, method: Method, call: Call) -> Result<Answer<Output>, Failure> {
     let mut request = input.into_request(method, &call)?;
-    let response = resources.http().send(&mut request).await?;
+    let response = resources.http().send(&mut request, &call).await?;
     response::read(&request, response, &call).await.map(Answer::Done)
 }

@@ -10,7 +10,9 @@ mod usage;
 
 use std::sync::Arc;
 
-use factline_engine::{Answer, Call, Contract, Effect, Failure, FailureKind, Findings, Template, Turn, Verb, Wait};
+use factline_engine::{
+    Answer, Call, Contract, Effect, Failure, FailureKind, Findings, Right, Template, Turn, Verb, Wait,
+};
 use genai::chat::ChatOptions;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -149,6 +151,15 @@ impl Verb for Chat {
             let fix = "leave it out, or write `${secret.KEY}`";
             findings.warnings.push(format!("with.api_key: a playbook's text is kept in the log; {fix}"));
         }
+    }
+
+    fn needs(&self, with: &Template) -> Vec<Right> {
+        let tools = written_tools(with).into_iter().flat_map(|tool| Source::parse(&tool)).flat_map(|tool| tool.needs());
+        provider::needs(with)
+            .into_iter()
+            .chain(with.get("system_file").map(|_| Right::READ_FILES))
+            .chain(tools)
+            .collect()
     }
 
     fn servers(&self, with: &Template) -> Vec<String> {

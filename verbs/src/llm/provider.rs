@@ -1,13 +1,13 @@
 //! The one place that chooses where a model's request goes, and with which key.
 
-use factline_engine::{Call, Failure, FailureKind};
+use factline_engine::{Call, Environment, Failure, FailureKind, Right, Template};
 use genai::adapter::AdapterKind;
 use genai::resolver::{AuthData, Endpoint};
 use genai::{ModelIden, ServiceTarget};
 use url::Url;
 
 use super::Input;
-use crate::arguments::{Text, bad};
+use crate::arguments::{Text, bad, constant};
 
 const OLLAMA_PORT: u16 = 11434;
 
@@ -96,10 +96,10 @@ impl Provider {
         self.stems.iter().map(move |stem| format!("{stem}_{ending}"))
     }
 
-    fn base_from_environment(&self, call: &Call) -> Result<Option<Url>, Failure> {
+    fn base_from_environment(&self, environment: &Environment) -> Result<Option<Url>, Failure> {
         let ollama_host = (self.dialect == Dialect::Ollama).then(|| "OLLAMA_HOST".to_owned());
         let mut names = self.variables("BASE_URL").chain(self.variables("API_BASE")).chain(ollama_host);
-        let Some((base, name)) = names.find_map(|name| Some((call.environment.get(&name)?, name))) else {
+        let Some((base, name)) = names.find_map(|name| Some((environment.get(&name)?, name))) else {
             return Ok(None);
         };
         let base = match (name == "OLLAMA_HOST" && !base.contains("://"), base.contains(':')) {
@@ -110,10 +110,19 @@ impl Provider {
         parse_base(&base).map(Some).map_err(|cause| FailureKind::Arguments.because(format!("{name}: {cause}")))
     }
 
-    /// The key that is kept under the provider's usual name, with that name.
+    fn key_name(&self) -> String {
+        format!("{}_API_KEY", self.stems[0])
+    }
+
+    fn needs_key(&self, model: &str, has_base: bool) -> bool {
+        self.dialect != Dialect::Ollama && (!has_base || self.makes(model))
+    }
+
+    /// The key that is kept under the provider's usual name, with that name. In a variable too, it is a secret.
     fn stored_key(&self, call: &Call) -> Option<(String, String)> {
         let read = |name: &str| call.secrets.get(name).ok().or_else(|| call.environment.get(name));
-        self.variables("API_KEY").find_map(|name| read(&name).map(|key| (name, key)))
+        let is_granted = |name: &String| call.bounds.allows(&Right::Secret(name.clone()));
+        self.variables("API_KEY").filter(is_granted).find_map(|name| read(&name).map(|key| (name, key)))
     }
 
     /// Adds to `base` as much of the chat endpoint's path as it lacks.
@@ -147,6 +156,21 @@ pub fn is_placeholder(key: &str) -> bool {
     key.len() < 8 && key.chars().all(|c| c.is_ascii_alphabetic())
 }
 
+/// The host and the stored key that [`Target::choose`] will require, as far as `with` tells.
+pub fn needs(with: &Template) -> Vec<Right> {
+    let (written_base, model) = (with.get("api_base"), constant::<String>(with, "model").unwrap_or_default());
+    let mut rights = Vec::from_iter(written_base.and_then(Right::written_host));
+    let Ok((provider, model)) = find(&model, written_base.is_some()) else { return rights };
+    let set_base = provider.base_from_environment(&Environment::default()).ok().flatten();
+    if with.get("api_key").is_none() && provider.needs_key(model, written_base.is_some() || set_base.is_some()) {
+        rights.push(Right::Secret(provider.key_name()));
+    }
+    if written_base.is_none() {
+        rights.extend(set_base.or_else(|| parse_base(provider.base).ok()).as_ref().map(Right::host));
+    }
+    rights
+}
+
 pub struct Target {
     provider: &'static Provider,
     pub model: String,
@@ -160,11 +184,11 @@ impl Target {
         let (provider, model) = find(&input.model, written_base.is_some()).map_err(bad("model"))?;
         let base = match written_base {
             Some(base) => Some(parse_base(base).map_err(bad("api_base"))?),
-            None => provider.base_from_environment(call)?,
+            None => provider.base_from_environment(&call.environment)?,
         };
-        let needs_key = provider.dialect != Dialect::Ollama && (base.is_none() || provider.makes(model));
-        let key = choose_key(input, provider, needs_key, call)?;
+        let key = choose_key(input, provider, provider.needs_key(model, base.is_some()), call)?;
         let base = base.map_or_else(|| parse_base(provider.base), Ok).map_err(bad("api_base"))?;
+        call.require(&Right::host(&base))?;
         Ok(Self { provider, model: model.to_owned(), url: provider.endpoint(base, model), key })
     }
 
@@ -178,7 +202,7 @@ impl Target {
     }
 
     pub fn key_hint(&self) -> String {
-        format!("check `api_key`, or else {}_API_KEY", self.provider.stems[0])
+        format!("check `api_key`, or else {}", self.provider.key_name())
     }
 
     /// The address and the headers are ours, as the library insists on a key and on a trailing slash.
@@ -214,7 +238,10 @@ fn choose_key(input: &Input, provider: &Provider, is_needed: bool, call: &Call) 
         return if is_needed || given.is_some() { Err(FailureKind::Denied.because(cause)) } else { Ok(None) };
     }
     let Some((name, key)) = found else {
-        let name = format!("{}_API_KEY", provider.stems[0]);
+        let name = provider.key_name();
+        if is_needed {
+            call.require(&Right::Secret(name.clone()))?;
+        }
         let fix = format!("set the variable {name}, or write it with `factline secret put {name}`");
         let missing = FailureKind::Secret.because(format!("there is no key for `{}`; {fix}", input.model));
         return if is_needed { Err(missing) } else { Ok(None) };

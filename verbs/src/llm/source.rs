@@ -1,12 +1,12 @@
 //! Where tools come from. A source does three things, all here: [`Source::offers`] lists its tools, each [`Offer`]
 //! turns a model's arguments into a verb's call, and [`text`] turns that verb's output into what the model reads.
 
-use factline_engine::{Call, Failure, FailureKind, Verb, Work, compile_input_schema, from_value};
+use factline_engine::{Call, Failure, Right, Verb, Work, compile_input_schema, from_value};
 use factline_store::scalar_text;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::playbook::CallPlaybook;
+use crate::playbook::{CallPlaybook, namespace_of};
 use crate::{Resources, builtin, mcp, python};
 
 const FORMS: &str = "write `builtin://name`, `playbook://name`, `python://module.function`, `mcp://server`, or a map \
@@ -53,14 +53,29 @@ impl Source {
         if let Self::Mcp(server) = self { Some(server) } else { None }
     }
 
+    /// What a builder needs for its tools. A server's own needs are those of `mcp_servers`.
+    pub fn needs(&self) -> Vec<Right> {
+        match self {
+            Self::Builtin(tool) => tool.contract.rights().collect(),
+            Self::Inline(_) => Vec::new(),
+            Self::Playbook(name) => CallPlaybook::CONTRACT.rights().chain(namespace_of(name)).collect(),
+            Self::Python(_) => python::CallFunction::CONTRACT.rights().collect(),
+            Self::Mcp(_) => mcp::CallForText::CONTRACT.rights().collect(),
+        }
+    }
+
     /// Asked before each request. What is costly to list belongs in [`Call::attachments`].
     pub async fn offers(self, resources: &Resources, call: &Call) -> Result<Vec<Offer>, Failure> {
+        // Listing the others already starts a process, or asks a server or the catalog.
+        if !matches!(self, Self::Builtin(_)) {
+            self.needs().iter().try_for_each(|right| call.require(right))?;
+        }
         match self {
             Self::Builtin(tool) => Ok(vec![Offer {
                 name: tool.name().into(),
-                description: tool.about.into(),
+                description: tool.contract.about.into(),
                 schema: (tool.schema)(),
-                work: Box::new(|with| run(tool.verb, with)),
+                work: Box::new(|with| run(tool.contract.name, with)),
             }]),
             Self::Inline(inline) => Ok(vec![inline.offer()]),
             Self::Playbook(name) => Ok(vec![playbook(&name, call)?]),
@@ -89,8 +104,8 @@ fn run(verb: &str, with: Value) -> Work {
 }
 
 fn playbook(name: &str, call: &Call) -> Result<Offer, Failure> {
-    let found = call.playbooks.find(name, &call.namespace);
-    let found = found.map_err(|cause| FailureKind::Arguments.because(format!("with.tools: {cause}")))?;
+    let found = call.playbooks.find(name, &call.namespace, &call.bounds);
+    let found = found.map_err(|failure| failure.kind.because(format!("with.tools: {failure}")))?;
     let (playbook, tool) = (&found.playbook, found.playbook.tool.as_ref());
     let description = tool.and_then(|tool| tool.description.clone()).or_else(|| playbook.description.clone());
     let full_name = format!("{}/{}", found.name.namespace, found.name.name);

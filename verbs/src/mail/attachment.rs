@@ -1,6 +1,6 @@
 //! The files that a mail carries.
 
-use factline_engine::{Call, Failure, FailureKind, Findings, Template};
+use factline_engine::{Call, Failure, FailureKind, Findings, Right, Template};
 use lettre::message::header::{ContentTransferEncoding, ContentType};
 use lettre::message::{Body, SinglePart};
 use schemars::JsonSchema;
@@ -39,6 +39,11 @@ pub fn check(with: &Template, findings: &mut Findings) {
     }
 }
 
+pub fn needs(with: &Template) -> Option<Right> {
+    let Some(Template::List(attachments)) = with.get("attachments") else { return None };
+    attachments.iter().find_map(|attachment| attachment.get("path")).map(|_| Right::READ_FILES)
+}
+
 pub async fn parts(
     attachments: Vec<Attachment>,
     resources: &Resources,
@@ -50,6 +55,7 @@ pub async fn parts(
         let (name, bytes) = match (attachment.path, attachment.content, attachment.name) {
             (None, Some(content), Some(Text(name))) => (name, attachment.encoding.bytes(content).map_err(bad(&place))?),
             (Some(Text(path)), None, name) => {
+                call.require(&Right::READ_FILES)?;
                 let name = name.map_or_else(|| path.clone(), |name| name.0);
                 (name, workspace::at(path, resources, call, move |file| file.read(limit)).await?)
             }

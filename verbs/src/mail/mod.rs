@@ -4,7 +4,7 @@ mod attachment;
 mod line;
 mod server;
 
-use factline_engine::{Answer, Call, Contract, Effect, Failure, FailureKind, Findings, Period, Template, Verb};
+use factline_engine::{Answer, Call, Contract, Effect, Failure, FailureKind, Findings, Period, Right, Template, Verb};
 use lettre::Message;
 use lettre::address::Envelope;
 use lettre::message::{Mailbox, Mailboxes, MessageBuilder, MultiPart, SinglePart, header};
@@ -77,6 +77,10 @@ impl Verb for SendMail {
         let message = input.complete(headers, attachments).map_err(|error| FailureKind::Arguments.because(error))?;
         server.send(message, self.0.home(), &call.secrets).await?;
         Ok(Answer::Done(Output { message_id }))
+    }
+
+    fn needs(&self, with: &Template) -> Vec<Right> {
+        attachment::needs(with).into_iter().collect()
     }
 
     fn check(&self, with: &Template, findings: &mut Findings) {

@@ -13,7 +13,8 @@ pub struct CallForText(pub Resources);
 impl Verb for CallForText {
     type Input = Input;
     type Output = String;
-    const CONTRACT: Contract = Contract { name: "mcp.tool", hidden: true, ..CallTool::CONTRACT };
+    const CONTRACT: Contract =
+        Contract { name: "mcp.tool", hidden: true, granted_by: Some(&["mcp.call"]), ..CallTool::CONTRACT };
 
     async fn call(&self, input: Input, call: Call) -> Result<Answer<String>, Failure> {
         Ok(Answer::Done(text(&call_tool(&self.0, input, &call).await?)))

@@ -9,7 +9,7 @@ mod sse;
 
 use std::sync::Arc;
 
-use factline_engine::{Answer, Call, Contract, Effect, Failure, FailureKind, Period, Template, Verb};
+use factline_engine::{Answer, Call, Contract, Effect, Failure, FailureKind, Period, Right, Template, Verb};
 use rmcp::model::CallToolResult;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -81,6 +81,9 @@ type Slot = tokio::sync::Mutex<Option<Arc<Connection>>>;
 async fn connect(resources: &Resources, name: &str, call: &Call) -> Result<Arc<Connection>, Failure> {
     let undeclared = || FailureKind::Arguments.because("it is not declared under `mcp_servers`");
     let (server, deadline) = (call.servers.get(name).ok_or_else(undeclared)?, Instant::now() + CONNECT_LIMIT.0);
+    // Asked at each call, as the connection may be older than the grant. It never leaves the origin of `url`.
+    let url = server.url.as_deref().filter(|_| server.command.is_none()).and_then(|url| url.parse().ok());
+    call.require(&url.as_ref().map_or(Right::PROCESS, Right::host))?;
     let slot = per_run::named::<Slot>(name, call);
     let mut slot = timeout_at(deadline, slot.lock()).await.map_err(|_| too_slow())?;
     let connection = match slot.take().filter(|connection| connection.is_open()) {

@@ -31,6 +31,7 @@ impl Verb for CallFunction {
     const CONTRACT: Contract = Contract {
         code: &[("function", "arguments")],
         reads_environment: true,
+        granted_by: Some(&["python.call", "shell.run"]),
         ..Contract::new(
             "python.call",
             Effect::Unrepeatable,

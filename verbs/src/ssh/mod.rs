@@ -51,6 +51,7 @@ impl Verb for Run {
     const CONTRACT: Contract = Contract {
         code: &[("command", "env")],
         timeout: shell::TIMEOUT,
+        granted_by: Some(&["ssh.run", "shell.run"]),
         ..Contract::new(
             "ssh.run",
             Effect::Unrepeatable,

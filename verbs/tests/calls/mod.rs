@@ -48,6 +48,7 @@ impl Home {
             attachments: Default::default(),
             playbooks: Default::default(),
             from_data: Vec::new(),
+            bounds: Default::default(),
         };
         Self { resources: Resources::new(folder.path(), Settings::default()), template, folder }
     }

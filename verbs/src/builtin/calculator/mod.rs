@@ -8,7 +8,7 @@ use factline_engine::{Answer, Call, Contract, Effect, Failure, FailureKind, Verb
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::tool;
+use super::{doing, tool};
 
 pub struct Calculator;
 
@@ -21,10 +21,13 @@ pub struct Input {
 impl Verb for Calculator {
     type Input = Input;
     type Output = String;
-    const CONTRACT: Contract = tool(
-        "builtin.calculator",
-        Effect::Repeatable,
-        "Works out a mathematical expression, with functions such as sqrt, sin, log, factorial, abs, round, min and max.",
+    const CONTRACT: Contract = doing(
+        &[],
+        tool(
+            "builtin.calculator",
+            Effect::Repeatable,
+            "Works out a mathematical expression, with functions such as sqrt, sin, log, factorial, abs, round, min and max.",
+        ),
     );
 
     async fn call(&self, input: Input, _: Call) -> Result<Answer<String>, Failure> {

@@ -79,11 +79,13 @@ impl Relation {
         // `"Orders"` and `orders` are two tables here.
         let is = |entry: &str, name: &str| entry == name || entry.to_ascii_lowercase() == name;
         let listed = |entry: &String| is(entry, &qualified) || *visible && is(entry, name);
+        let is_listed = registered.listed.as_ref().is_none_or(|tables| tables.iter().any(listed));
+        let is_granted = registered.is_granted(&qualified) || *visible && registered.is_granted(name);
         if schema.starts_with("pg_temp_") {
             Err(denied("temporary tables and views are not allowed"))
         } else if schema == "pg_catalog" && PRIVATE_CATALOGS.iter().any(|catalog| name.starts_with(catalog)) {
             Err(denied(format!("`{name}` is not allowed")))
-        } else if name == STEPS_TABLE || registered.0.as_ref().is_some_and(|tables| !tables.iter().any(listed)) {
+        } else if name == STEPS_TABLE || !is_listed || !is_granted {
             Err(denied(registered.refusal(if *visible || name == STEPS_TABLE { name } else { &qualified })))
         } else {
             Ok(())
@@ -114,7 +116,11 @@ impl<'a> Guard<'a> {
         if sql.contains("u&\"") {
             return Err(denied("names with Unicode escapes (U&\"...\") are not allowed"));
         }
-        if defines && registered.0.is_some() && cascades(&sql) {
+        let is_scoped = registered.bounds.is_scoped();
+        if is_scoped && defines && keywords(&sql).nth(1) == Some("type") {
+            return Err(denied("a type is shared by all tables, so a builder may not define one"));
+        }
+        if defines && (is_scoped || registered.listed.is_some()) && cascades(&sql) {
             return Err(denied("CASCADE may reach tables that are not registered; name each table instead"));
         }
         check_functions(client, &sql).await?;

@@ -33,7 +33,12 @@ impl Guard {
     pub fn check_unreported(&self) -> Result<(), String> {
         let has = |word| spells(&self.sql, word);
         let unreported = has("using") || has("natural") || has("into") && self.sql.contains('*');
-        if unreported { self.spells_none_forbidden() } else { Ok(()) }
+        // Nor is a foreign key's parent reported, whose rows the key would pin.
+        if unreported || self.registered.bounds.is_scoped() && has("references") {
+            self.spells_none_forbidden()
+        } else {
+            Ok(())
+        }
     }
 
     pub fn allows(&mut self, context: AuthContext) -> bool {
@@ -67,6 +72,10 @@ impl Guard {
             // SQLite makes tables of its own for AUTOINCREMENT and full-text search.
             CreateTable { table_name } if !spells(&self.sql, table_name) => Ok(()),
             CreateTable { table_name } => self.registered.check(table_name),
+            // A builder's could name a table that is made later, or one that is later taken from its grant.
+            CreateView { .. } | CreateTrigger { .. } | CreateVtable { .. } if self.registered.bounds.is_scoped() => {
+                Err("a builder may not create views, triggers or virtual tables".into())
+            }
             // Their bodies are not looked at until they run, when they are trusted.
             CreateView { view_name: table_name }
             | CreateTrigger { table_name, .. }

@@ -1,0 +1,149 @@
+//! A builder's changes, which are held to its grant and under review become proposals.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use factline_store::Origin;
+use serde_json::{Value, json};
+
+use super::deploy::changed_only_by_hand;
+use crate::grant::{needs, refusals};
+use crate::scheduler::Scheduler;
+use crate::{
+    Backtest, Credential, Deploy, Deployed, Deployment, Engine, Error, Playbook, Problem, Proposal, Rejected, Removed,
+    Right,
+};
+
+/// The builder waits for it. A longer history is replayed in part, and the report says so.
+const BACKTEST_TIME: Duration = Duration::from_secs(10);
+
+#[derive(Debug)]
+pub enum Changed {
+    Deployed(Deployed),
+    Removed(Removed),
+    Proposed(Box<Proposal>),
+    Rejected(Rejected),
+}
+
+impl From<Result<Deployed, Rejected>> for Changed {
+    fn from(result: Result<Deployed, Rejected>) -> Self {
+        result.map_or_else(Self::Rejected, Self::Deployed)
+    }
+}
+
+impl Credential {
+    /// The namespace in which a builder means `name` or `namespace/name`, which has to be its own.
+    pub fn locate(&self, written: &str, namespace: Option<&str>) -> Result<String, String> {
+        let given = written.split_once('/').map(|(given, _)| given).or(namespace);
+        let namespace = given.or(self.namespace()).unwrap_or_default().to_owned();
+        self.require(&Right::Namespace(namespace.clone())).map(|()| namespace)
+    }
+}
+
+impl Engine {
+    pub async fn deploy_as(&self, builder: &Arc<Credential>, mut deploy: Deploy) -> Result<Changed, Error> {
+        if let Err(cause) = builder.require(&Right::Namespace(deploy.origin.namespace.to_string())) {
+            return self.refuse(builder, deploy, cause).await;
+        }
+        deploy.credential = Some(builder.name.clone());
+        let (checked, name) = (self.check_text(deploy.yaml.clone()).await?, builder.name.clone());
+        let fits = |playbook: &Arc<Playbook>| checked.errors.is_empty() && refusals(playbook, builder).is_empty();
+        let request =
+            checked.playbook.clone().filter(fits).map(|it| Backtest::new(it, deploy.origin.namespace.clone()));
+        let backtest = self.backtest_for_review(builder, request).await?;
+        self.ask(move |scheduler| {
+            let vetted = match scheduler.vet(&deploy, checked) {
+                Ok(vetted) => vetted,
+                Err(rejected) => return scheduler.reject(deploy, rejected).map(Changed::Rejected),
+            };
+            match scheduler.builder(&name)?.grant.review {
+                true => scheduler.propose_deploy(deploy, vetted, backtest),
+                false => scheduler.install(deploy, vetted).map(Changed::Deployed),
+            }
+        })
+        .await
+    }
+
+    pub async fn rollback_as(
+        &self,
+        builder: &Arc<Credential>,
+        name: &str,
+        namespace: Option<&str>,
+        to: Option<u32>,
+        by: Origin,
+    ) -> Result<Changed, Error> {
+        match builder.locate(name, namespace) {
+            Ok(namespace) => self.deploy_as(builder, self.plan_rollback(name, Some(&namespace), to, by)?).await,
+            Err(cause) => self.refuse(builder, about(name, by), cause).await,
+        }
+    }
+
+    pub async fn remove_as(
+        &self,
+        builder: &Arc<Credential>,
+        name: String,
+        namespace: Option<&str>,
+        by: Origin,
+    ) -> Result<Changed, Error> {
+        let namespace = match builder.locate(&name, namespace) {
+            Ok(namespace) => namespace,
+            Err(cause) => return self.refuse(builder, about(&name, by), cause).await,
+        };
+        let installed = self.catalog().find(&name, Some(&namespace))?;
+        let request = Backtest { removes: true, ..Backtest::new(installed.playbook.clone(), namespace.as_str()) };
+        let (backtest, builder) = (self.backtest_for_review(builder, Some(request)).await?, builder.name.clone());
+        self.ask(move |scheduler| {
+            let builder = scheduler.builder(&builder)?;
+            builder.locate(&name, Some(&namespace)).map_err(Error::Refused)?;
+            let installed = scheduler.shared.catalog.read().find(&name, Some(&namespace))?;
+            changed_only_by_hand(&installed)?;
+            match builder.grant.review {
+                true => scheduler.propose_removal(&installed, backtest, by),
+                false => scheduler.remove(&installed, by).map(Changed::Removed),
+            }
+        })
+        .await
+    }
+
+    /// Null unless the builder is under review. It can read its proposals, so this shows only what it may see.
+    async fn backtest_for_review(&self, builder: &Arc<Credential>, request: Option<Backtest>) -> Result<Value, Error> {
+        let Some(request) = request.filter(|_| builder.grant.review) else { return Ok(Value::Null) };
+        let request = Backtest { patience: Some(BACKTEST_TIME), sight: Some(builder.sight()), ..request };
+        Ok(json!(self.backtest(request).await?))
+    }
+
+    /// A new value would steer whatever uses the secret, so a builder writes none that others rely on.
+    pub fn check_secret_writer(&self, builder: &Credential, key: &str) -> Result<(), Error> {
+        crate::check_secret_key(key).map_err(Error::Refused)?;
+        let right = Right::Secret(key.to_owned());
+        builder.require(&right).map_err(Error::Refused)?;
+        let mut others: Vec<Arc<Deployment>> = self.catalog().all().cloned().collect();
+        others.retain(|one| builder.namespace() != Some(&one.name.namespace) || one.credential.is_none());
+        if others.iter().any(|one| needs(&one.playbook).iter().any(|(_, needed)| *needed == right)) {
+            let cause =
+                format!("playbooks that are not this builder's use the {right}, so only an operator may write it");
+            return Err(Error::Refused(cause));
+        }
+        Ok(())
+    }
+
+    /// The fact goes in the builder's own namespace: it may put nothing in another.
+    async fn refuse(&self, builder: &Credential, mut deploy: Deploy, cause: String) -> Result<Changed, Error> {
+        deploy.origin = deploy.origin.in_namespace(builder.namespace().unwrap_or_default());
+        let errors = vec![Problem::new("namespace", cause)];
+        let rejected = Rejected { name: deploy.name.clone(), errors, warnings: Vec::new() };
+        self.ask(|scheduler| scheduler.reject(deploy, rejected).map(Changed::Rejected)).await
+    }
+}
+
+/// A change that has a name and no text.
+fn about(name: &str, by: Origin) -> Deploy {
+    Deploy { name: Some(name.to_owned()), ..Deploy::new(String::new(), by) }
+}
+
+impl Scheduler {
+    /// With its grant as it is now, which may be newer than the one that it signed in with.
+    fn builder(&self, name: &str) -> Result<Arc<Credential>, Error> {
+        self.shared.credentials.as_of(name, factline_store::Seq::MAX).map_err(Error::Refused)
+    }
+}

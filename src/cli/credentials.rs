@@ -1,0 +1,131 @@
+//! `credential add`, `update`, `list` and `revoke`.
+
+use anyhow::Result;
+use factline_engine::{Credential, Credentials};
+use factline_store::scalar_text;
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use super::Output;
+use super::output::{note, printable};
+use super::session::Session;
+use crate::home::Home;
+use crate::host::Operation;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Make a credential, and print NAME:password once. What is not granted is denied
+    Add {
+        name: String,
+        #[command(flatten)]
+        rights: Rights,
+    },
+    /// Replace the rights that are given, and keep the others. '' empties a list, and --FLAG=false ends a right
+    Update {
+        name: String,
+        #[command(flatten)]
+        rights: Rights,
+        /// Replace the password, and print NAME:password once
+        #[arg(long)]
+        new_password: bool,
+    },
+    /// List the credentials and their grants
+    List,
+    /// End a credential, and suspend the playbooks that it deployed
+    Revoke { name: String },
+}
+
+#[derive(clap::Args, Serialize)]
+pub struct Rights {
+    /// The published tools that it sees and calls
+    #[arg(long, value_name = "GLOBS", value_delimiter = ',')]
+    tools: Option<Vec<String>>,
+    /// Read facts, runs and playbooks of every namespace, in the console and its API
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    read: Option<bool>,
+    /// Decide approvals and proposals, in the console and its API
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    approve: Option<bool>,
+    /// Use the deploy tools, within the rights below
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    deploy: Option<bool>,
+    /// The one namespace that it builds in [default: NAME]
+    #[arg(long, value_name = "N")]
+    namespace: Option<String>,
+    /// The verbs that its playbooks use, such as data.set,database.*; shell.run makes it equal to the operator
+    #[arg(long, value_name = "GLOBS", value_delimiter = ',')]
+    verbs: Option<Vec<String>>,
+    /// The secrets that it uses and writes, a model's key included
+    #[arg(long, value_name = "KEYS", value_delimiter = ',')]
+    secrets: Option<Vec<String>>,
+    /// Where its requests go, such as api.example.com,*.example.org,127.0.0.1:8080
+    #[arg(long, value_name = "HOSTS", value_delimiter = ',')]
+    hosts: Option<Vec<String>>,
+    /// The tables that it reads and writes, each as NAME or DATABASE:NAME
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    tables: Option<Vec<String>>,
+    /// The types of fact that its playbooks see and emit, such as Fact.App.Order.*
+    #[arg(long, value_name = "GLOBS", value_delimiter = ',')]
+    events: Option<Vec<String>>,
+    /// Turn its deploys, rollbacks and removals into proposals
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    review: Option<bool>,
+}
+
+impl Rights {
+    /// The fields of a grant that the flags set.
+    fn given(self) -> Map<String, Value> {
+        let tidy = |value: &Value| match value.as_array() {
+            Some(list) => {
+                list.iter().filter_map(Value::as_str).map(str::trim).filter(|entry| !entry.is_empty()).collect()
+            }
+            None => value.clone(),
+        };
+        let fields = json!(self);
+        let set = fields.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+        set.map(|(flag, value)| (flag.clone(), tidy(value))).collect()
+    }
+}
+
+pub async fn run(home: Home, command: Command, out: Output) -> Result<()> {
+    let operation = match command {
+        Command::Add { name, rights } => Operation::AddCredential { name, rights: rights.given() },
+        Command::Update { name, rights, new_password } => {
+            Operation::UpdateCredential { name, rights: rights.given(), new_password }
+        }
+        Command::Revoke { name } => return revoke(home, name, out).await,
+        Command::List => {
+            let cells = |one: &std::sync::Arc<Credential>| [one.name.to_string(), as_flags(&json!(one.grant))];
+            let empty = "No scoped credentials yet. Make one with `factline credential add NAME`.";
+            return out.list(&Credentials::load(&home.read_log()?)?.all(), ["NAME", "GRANT"], cells, empty);
+        }
+    };
+    let result = Session::once(home, operation).await?;
+    for warning in result["warnings"].as_array().into_iter().flatten() {
+        note(format_args!("warning: {}", printable(&scalar_text(warning))));
+    }
+    match result["credential"].as_str() {
+        Some(whole) => out.either(&result, whole),
+        None => out.either(&result, format_args!("Updated credential {}.", scalar_text(&result["name"]))),
+    }
+}
+
+async fn revoke(home: Home, name: String, out: Output) -> Result<()> {
+    let result = Session::once(home, Operation::RevokeCredential { name: name.clone() }).await?;
+    let suspended = result["suspended"].as_array().into_iter().flatten();
+    let lines: String = suspended.map(|playbook| format!("\nSuspended {}.", scalar_text(playbook))).collect();
+    out.either(&result, format_args!("Revoked credential {name}.{lines}"))
+}
+
+/// Rights, as the flags that grant them.
+pub fn as_flags(rights: &Value) -> String {
+    let flag = |(name, value): (&String, &Value)| match value {
+        Value::Bool(true) => Some(format!("--{name}")),
+        Value::String(text) => Some(format!("--{name} {text}")),
+        Value::Array(list) if !list.is_empty() => {
+            Some(format!("--{name} {}", list.iter().map(scalar_text).collect::<Vec<_>>().join(",")))
+        }
+        _ => None,
+    };
+    rights.as_object().into_iter().flatten().filter_map(flag).collect::<Vec<_>>().join(" ")
+}
