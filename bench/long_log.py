@@ -65,7 +65,7 @@ def long_log(options: Options, facts: int) -> Host:
 def copy_of_long_log(
     options: Options, facts: int, settings: str = "", playbooks: tuple[Path, ...] = ()
 ) -> Iterator[Host]:
-    """Like `Options.fresh_host`, on a long log. It has the route `steps` and the tool `three_step`."""
+    """`Options.fresh_host` on a long log, with the route `steps` and the tool `three_step`."""
     original = long_log(options, facts).home
     with options.fresh_host(settings, playbooks) as host:
         own = shutil.ignore_patterns("application.toml")

@@ -20,7 +20,7 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use crate::home::{Home, random_token, same_secret};
 use crate::host::{Host, Operation};
 
-const FILE: &str = "control.json";
+pub const FILE: &str = "control.json";
 const GREETING_TIME: Duration = Duration::from_secs(5);
 const READY: &str = "factline ready\n";
 

@@ -1,5 +1,6 @@
 //! The Factline host: settings, credentials, the gateway, MCP and the command line.
 
+mod backup;
 mod cli;
 mod console;
 mod control;

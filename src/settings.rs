@@ -27,6 +27,7 @@ pub struct Settings {
     pub python: factline_verbs::PythonSettings,
     pub limits: Limits,
     pub log: crate::logging::LogSettings,
+    pub retention: Retention,
     pub prices: BTreeMap<String, Price>,
     pub tools: ToolSettings,
     /// The file as it was written, for telling what an edit changed.
@@ -154,6 +155,15 @@ impl Default for Deploy {
     }
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Retention {
+    /// None keeps every fact.
+    pub keep: Option<Period>,
+    /// A folder, relative to the home.
+    pub archive: Option<PathBuf>,
+}
+
 impl Settings {
     /// The file's text. A missing file is an empty one.
     pub fn read(path: &Path) -> Result<String> {
@@ -198,6 +208,9 @@ impl Settings {
             return Err("gateway.listen: the gateway has no TLS, so it takes only a loopback address; open `edge.listen` instead".into());
         }
         self.edge.check()?;
+        if self.retention.keep.is_some_and(|keep| keep < Period::seconds(1)) {
+            return Err("retention.keep: must be at least 1s; leave it out to keep every fact".into());
+        }
         if self.mcp.reply_timeout_ms == 0 {
             return Err("mcp.reply_timeout_ms: must be at least 1".into());
         }

@@ -64,6 +64,16 @@ impl Bus {
         self.writer.submit(Batch { statements: vec![save_cursor(name, seq)], ..Batch::default() });
     }
 
+    /// For upkeep of the file. Facts go through the [`Publisher`].
+    pub fn writer(&self) -> &Writer {
+        &self.writer
+    }
+
+    /// Has subscribers read from the file what they have not had yet, as after an erasure.
+    pub fn forget_recent(&self) {
+        self.tail.send_modify(|tail| *tail = Tail::empty_at(tail.head()));
+    }
+
     /// Commits what was flushed and stops writing.
     pub fn close(&self) {
         self.writer.close();

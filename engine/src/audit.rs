@@ -7,10 +7,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use factline_bus::Bus;
-use factline_store::{Fact, Order, Query, Seq};
+use factline_store::{ERASED_DATA, Fact, Order, Query, Seq};
 use parking_lot::Mutex;
 use serde::Deserialize;
+use serde_json::Value;
 use tokio_stream::StreamExt;
+
+use crate::Masker;
 
 const CURSOR: &str = "audit";
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -79,6 +82,46 @@ impl Audit {
         file.sync_data()?;
         self.bus.advance(CURSOR, *written);
         Ok(())
+    }
+
+    /// Moves the cursor past the facts that are not audited too, so that it holds no pruning back.
+    pub(crate) fn reach_head(&self) -> io::Result<()> {
+        let head = self.bus.head();
+        self.catch_up()?;
+        let mut written = self.written.lock();
+        *written = head.max(*written);
+        self.bus.advance(CURSOR, *written);
+        Ok(())
+    }
+
+    /// Blanks the payloads that the log has erased, and those of pruned facts in which `text` is found.
+    pub(crate) fn redact(&self, text: Option<&Masker>) -> io::Result<()> {
+        let _no_appending = self.written.lock();
+        let (file, folder) = (open(&self.path)?, self.path.parent().unwrap_or(&self.path));
+        let mut redacted = io::BufWriter::new(tempfile::NamedTempFile::new_in(folder)?);
+        let (blank, mut is_changed) = (serde_json::from_str::<Value>(ERASED_DATA)?, false);
+        for line in BufReader::new(&file).split(b'\n') {
+            let mut line = line?;
+            let mut fact: Value = serde_json::from_slice(&line).unwrap_or_default();
+            if let Some(seq) = fact["seq"].as_i64().filter(|_| fact["data"] != blank) {
+                let holds_text = || text.is_some_and(|text| text.find(&fact["data"].to_string()).is_some());
+                if self.bus.log().get(seq).map_err(io::Error::other)?.map_or_else(holds_text, |now| now.is_erased) {
+                    fact["data"] = blank.clone();
+                    (line, is_changed) = (fact.to_string().into_bytes(), true);
+                }
+            }
+            line.push(b'\n');
+            redacted.write_all(&line)?;
+        }
+        // A shipper takes a new file for new lines, so it gets one only if it must.
+        if !is_changed {
+            return Ok(());
+        }
+        let redacted = redacted.into_inner()?;
+        redacted.as_file().set_permissions(file.metadata()?.permissions())?;
+        redacted.as_file().sync_all()?;
+        redacted.persist(&self.path)?;
+        File::open(folder)?.sync_all()
     }
 
     fn unwritten(&self) -> Query {

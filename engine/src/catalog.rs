@@ -73,6 +73,9 @@ impl Deployment {
     pub(crate) fn from_fact(fact: &Fact, verbs: &Verbs, compiled: Option<Arc<Playbook>>) -> Result<Self, Error> {
         let unusable =
             |cause: String| Error::Refused(format!("the playbook of fact {} cannot be loaded: {cause}", fact.seq));
+        if fact.is_erased {
+            return Err(unusable("it was erased".into()));
+        }
         let record: DeployRecord =
             serde_json::from_str(fact.data.text()).map_err(|cause| unusable(cause.to_string()))?;
         let playbook = match compiled {

@@ -6,12 +6,12 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use factline_bus::Bus;
-use factline_store::{Draft, Fact, Log};
+use factline_store::{Draft, Fact, Log, Origin};
 use parking_lot::{RwLock, RwLockReadGuard};
 use tokio::sync::oneshot;
 
 use crate::scheduler::{Command, Scheduler};
-use crate::{Catalog, Credentials, Policy, Secrets, Verbs, projections};
+use crate::{Catalog, Credentials, Policy, Restored, Secrets, Verbs, projections};
 
 /// How long a caller waits before it looks whether the disk is what holds it up.
 const DISK_PATIENCE: Duration = Duration::from_secs(2);
@@ -66,6 +66,25 @@ pub struct Engine(pub(crate) Arc<Shared>);
 impl Engine {
     /// Opens the log and starts the scheduler. Verbs run on the calling tokio runtime.
     pub async fn open(path: &Path, options: Options) -> Result<Self, Error> {
+        Ok(Self::start(path, options, Scheduler::recover).await?.0)
+    }
+
+    /// Readies a log that was copied or rebuilt `from` somewhere, and closes it again: it holds the
+    /// unfinished runs for an operator and appends `Fact.Log.Restored`. All of it is then in the one file.
+    pub async fn restore(path: &Path, options: Options, from: String, by: Origin) -> Result<Restored, Error> {
+        let options = Options { mode: Mode::Host, ..options };
+        let (engine, restored) = Self::start(path, options, move |scheduler| scheduler.restore(&from, by)).await?;
+        engine.stop(Duration::ZERO).await;
+        let is_whole = engine.bus().writer().checkpoint();
+        engine.bus().close();
+        is_whole?.then_some(restored).ok_or_else(|| Error::Unavailable(format!("{} is in use", path.display())))
+    }
+
+    async fn start<T: Send + 'static>(
+        path: &Path,
+        options: Options,
+        first: impl FnOnce(&mut Scheduler) -> Result<T, Error> + Send + 'static,
+    ) -> Result<(Self, T), Error> {
         let (bus, publisher) = Bus::open(path, &[projections::SCHEMA])?;
         let Options { mode, verbs, secrets, policy, workspace } = options;
         crate::ops::load_secrets(bus.log(), &secrets)?;
@@ -87,11 +106,11 @@ impl Engine {
         let scheduler = Scheduler::new(engine.0.clone(), publisher, mode, workspace);
         let thread = std::thread::Builder::new().name("scheduler".into()).stack_size(crate::STACK_BYTES);
         thread.spawn(move || scheduler.work(&commands)).map_err(|error| Error::Unavailable(error.to_string()))?;
-        if let Err(error) = engine.ask(Scheduler::recover).await {
+        let begun = engine.ask(first).await;
+        if begun.is_err() {
             engine.stop(Duration::ZERO).await;
-            return Err(error);
         }
-        Ok(engine)
+        Ok((engine, begun?))
     }
 
     /// Opens a log only to read it, whether or not a host is writing to it.

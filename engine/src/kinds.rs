@@ -49,6 +49,11 @@ kinds! {
     STOPPED = "Fact.System.Stopped", ["unfinished"], "The host stopped in good order.";
     CONFIG_RELOADED = "Fact.Config.Reloaded", ["changed"], "The settings changed. `changed` lists their keys.";
     CONFIG_REJECTED = "Fact.Config.Rejected", ["error"], "An edit of the settings was refused; the last good ones hold.";
+    PRUNED = "Fact.Log.Pruned", ["before", "through", "facts", "kept", "kept_digest", "archive", "archive_digest"],
+        "So many `facts` up to the `seq` `through` are removed. So many are `kept`, as live state needs them.";
+    ERASED = "Fact.Log.Erased", ["seqs"], "The payloads of these facts were erased.";
+    RESTORED = "Fact.Log.Restored", ["from", "head", "held"],
+        "The log was restored `from` a copy that ended at the `seq` `head`. So many unfinished runs are `held`.";
     RECEIVED = "Fact.Http.Received", ["route", "method", "body", "query", "headers"],
         "A request to `/in/{route}`, or a tool call, whose `method` is `MCP` and whose `body` is its arguments.";
     REPLIED = "Fact.Http.Replied", ["status", "body", "run"], "A waiting caller got its answer.";
@@ -105,6 +110,11 @@ kinds! {
 
 /// The start of users' own types.
 pub const APP: &str = "Fact.App.";
+
+/// Whether a fact of this type can be a run's first, which holds its header.
+pub(crate) fn opens_run(kind: &str) -> bool {
+    kind == RUN_STARTED || kind == RUN_QUEUED
+}
 
 /// Accepts only a type that a playbook or a client may emit.
 pub fn check_app_type(kind: &str) -> Result<(), String> {

@@ -24,6 +24,7 @@ mod run;
 mod scheduler;
 mod secrets;
 mod suggest;
+mod upkeep;
 mod verb;
 
 pub use admission::{Admission, Policy};
@@ -34,7 +35,7 @@ pub use expr::{FILTERS, Template, check_page, defused, render_page};
 pub use fact_filter::FactFilter;
 pub use failure::{Failure, FailureKind};
 pub use grant::{Bounds, Credential, Credentials, Grant, Right, Sight};
-pub use history::{Anchors, Root, Search, Why, verify, why};
+pub use history::{Anchors, Proof, Root, Search, Why, verify, why};
 pub use kinds::check_app_type;
 pub use limits::{Limits, nesting, weight};
 pub use ops::{Changed, Deploy, Deployed, Granted, Proposal, Rejected, Removed, Request, Started, Verdict, proposals};
@@ -49,9 +50,10 @@ pub use projections::{
 };
 pub use replay::{Backtest, BacktestReport, Difference, TestResult, backtest, run_tests};
 pub use run::{FileRun, Status};
-pub use scheduler::{Outcome, Response, RunError};
+pub use scheduler::{Outcome, Response, Restored, RunError};
 pub use secrets::{INGEST_KEYS, Masker, Secrets, check_key as check_secret_key};
 pub use suggest::{explain, explain_at, from_value, suggestion};
+pub use upkeep::{Chosen, Erasure, Pruned, Selection, Upkeep};
 pub use verb::{
     Answer, Ask, Attachments, Call, Contract, Declared, Effect, Environment, Findings, Page, PastTurn, Playbooks,
     Reply, ToolCall, Turn, Verb, Verbs, Wait, Work, inline_schema,

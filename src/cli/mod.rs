@@ -1,10 +1,13 @@
 //! The command line. Exit 0: done. 1: invalid, failed or not verified. 2: wrong usage.
 
+mod backup;
 mod credentials;
+mod erase;
 mod facts;
 mod output;
 mod playbooks;
 mod proposals;
+mod prune;
 mod questions;
 mod reference;
 mod replay;
@@ -88,6 +91,14 @@ enum Command {
     Why(facts::WhyArgs),
     /// Check that no fact was edited, removed, inserted or reordered
     Verify(verify::Args),
+    /// Remove the payloads of chosen facts for good, after a preview
+    Erase(erase::Args),
+    /// Remove old facts that nothing needs, and give their space back
+    Prune(prune::Args),
+    /// Write the log, the default database, settings, secrets and playbook files to one file
+    Backup(backup::Args),
+    /// Make the home from a backup, with its unfinished runs held
+    Restore(backup::RestoreArgs),
     /// List runs, newest first, or show one
     Runs(runs::Args),
     /// Stop a run
@@ -153,6 +164,10 @@ async fn dispatch(cli: Cli) -> Result<()> {
         Command::Facts(args) => facts::print(&home, args, out).await,
         Command::Why(args) => facts::why(&home, &args, out),
         Command::Verify(args) => verify::verify(&home, args, out),
+        Command::Erase(args) => erase::erase(home, args, out).await,
+        Command::Prune(args) => prune::prune(home, args, out).await,
+        Command::Backup(args) => backup::backup(&home, &args, out),
+        Command::Restore(args) => backup::restore(home, args, out).await,
         Command::Runs(args) => runs::print(&home, args, out),
         Command::Cancel(which) => runs::cancel(home, which, out).await,
         Command::Resume(which) => runs::resume(home, which, out).await,

@@ -84,6 +84,10 @@ pub fn readable(value: &serde_json::Value) -> String {
         .join("\n")
 }
 
+pub fn mebibytes(bytes: f64) -> String {
+    format!("{:.1} MiB", bytes / f64::from(1 << 20))
+}
+
 /// A stored time, to the second.
 pub fn short_time(stored: &str) -> String {
     format!("{}Z", stored.get(..19).unwrap_or(stored))

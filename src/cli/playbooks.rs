@@ -161,6 +161,9 @@ pub async fn list(home: Home, ListArgs { at }: ListArgs, out: Output) -> Result<
     }
     let log = home.read_log()?;
     let seq = at.map_or(Ok(i64::MAX), |at| at.seq(&log))?;
+    if seq < log.pruned_through()? {
+        super::output::note("warning: the log is pruned past that moment, so playbooks removed since may be missing");
+    }
     let catalog = Catalog::load(&log, &verbs(&home, &Settings::default()), seq)?;
     let cells = |one: &Value| {
         let text = |field| scalar_text(&one[field]).into_owned();

@@ -84,7 +84,7 @@ async fn run(
     // No one reading our output is no reason to stop serving.
     let _ = out.either(&addresses, welcome(host, &gateway_url, edge_url.as_deref()));
 
-    stop.run_until_cancelled(reloader.follow()).await;
+    stop.run_until_cancelled(async { tokio::join!(reloader.follow(), host.clone().retain()) }).await;
     tracing::info!("stopping; finishing what is in flight");
     let _ = tokio::time::timeout(GRACE, async { tokio::join!(serving, control.close()) }).await;
     Ok(())
@@ -100,7 +100,7 @@ pub async fn console(home: &Home, out: Output) -> Result<()> {
     out.either(&link, link["url"].as_str().unwrap_or_default())
 }
 
-async fn take(home: &Home) -> Result<HomeLock> {
+pub async fn take(home: &Home) -> Result<HomeLock> {
     let began = Instant::now();
     loop {
         if let Some(lock) = home.try_lock()? {

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use factline_engine::Anchors;
-use factline_store::{Error, Fault, Hash, Seq, Verified};
+use factline_engine::{Anchors, Proof};
+use factline_store::{Archived, Error, Fault, Hash, Seq, Verified};
 
 use super::output::{note, printable};
 use super::{Output, Reported};
@@ -21,6 +21,9 @@ pub struct Args {
     /// A copy of audit.jsonl to compare with, besides the home's; repeat it for several
     #[arg(long, value_name = "FILE")]
     audit: Vec<PathBuf>,
+    /// Also check these archives, which prunings of this log wrote
+    #[arg(long, value_name = "FILE", num_args = 1..)]
+    archive: Vec<PathBuf>,
     /// Also have SQLite check every index, which is much slower
     #[arg(long)]
     indexes: bool,
@@ -30,15 +33,17 @@ fn parse_hash(text: &str) -> Result<Hash, &'static str> {
     hex::FromHex::from_hex(text.trim()).map_err(|_| "a hash is 64 hex digits, as `factline verify` prints it")
 }
 
-pub fn verify(home: &Home, Args { head, mut audit, indexes }: Args, out: Output) -> Result<()> {
-    for file in &audit {
+pub fn verify(home: &Home, Args { head, mut audit, archive, indexes }: Args, out: Output) -> Result<()> {
+    for file in audit.iter().chain(&archive) {
         ensure!(file.exists(), "there is no file {}", file.display());
     }
     audit.push(home.audit());
     let log = home.read_log()?;
     // In a damaged file this can fail, and it is for the check to say why.
     let mut progress = Progress::new(log.head().unwrap_or(0));
-    let mut verdict = factline_engine::verify(&log, &Anchors { head, audits: audit }, move |seq| progress.show(seq))?;
+    let mut verdict = factline_engine::verify(&log, &Anchors { head, audits: audit, archives: archive }, move |seq| {
+        progress.show(seq)
+    })?;
     if indexes && verdict.is_ok() {
         match log.check_indexes() {
             Err(Error::Broken(fault)) => verdict = Err(fault),
@@ -48,7 +53,7 @@ pub fn verify(home: &Home, Args { head, mut audit, indexes }: Args, out: Output)
     report(verdict, out)
 }
 
-fn report(verdict: Result<Verified, Fault>, out: Output) -> Result<()> {
+fn report(verdict: Result<Proof, Fault>, out: Output) -> Result<()> {
     let verified = match verdict {
         Ok(verified) => verified,
         Err(fault) => {
@@ -57,10 +62,14 @@ fn report(verdict: Result<Verified, Fault>, out: Output) -> Result<()> {
             return out.either(&led_by("verified", false, fault), text).and(Err(Reported.into()));
         }
     };
-    let Verified { seq, hash, facts, erased, pruned_through } = verified;
+    let Verified { seq, hash, facts, erased, pruned_through } = verified.log;
     let erased = if erased > 0 { format!(", {erased} of them erased") } else { String::new() };
     let pruned = if pruned_through > 0 { format!(", pruned up to fact {pruned_through}") } else { String::new() };
-    let text = format!("Verified {facts} facts{erased}{pruned}. The head is fact {seq}:\n{}", hex::encode(hash));
+    let archived = |Archived { file, facts, record }: &Archived| {
+        format!("Verified {facts} facts in {}, as fact {record} archived them.\n", file.display())
+    };
+    let (archives, hash) = (verified.archives.iter().map(archived).collect::<String>(), hex::encode(hash));
+    let text = format!("{archives}Verified {facts} facts{erased}{pruned}. The head is fact {seq}:\n{hash}");
     out.either(&led_by("verified", true, verified), text)
 }
 

@@ -6,12 +6,13 @@ mod grants;
 mod operation;
 mod reload;
 mod tools;
+mod upkeep;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use factline_engine::{Audit, Engine, Mode, Options};
+use factline_engine::{Audit, Engine, Mode, Options, Upkeep};
 use factline_verbs::Resources;
 use parking_lot::RwLock;
 
@@ -33,6 +34,7 @@ pub struct Host {
     settings: RwLock<Arc<Settings>>,
     resources: Resources,
     audit: Arc<Audit>,
+    upkeep: Upkeep,
     files: tokio::sync::Mutex<files::Rejections>,
     _lock: HomeLock,
 }
@@ -53,6 +55,7 @@ impl Host {
         let (settings, files) = (RwLock::new(Arc::new(settings)), Default::default());
         Ok(Arc::new(Self {
             home,
+            upkeep: Upkeep::new(engine.clone(), audit.clone()),
             engine,
             credentials,
             attempts: Default::default(),

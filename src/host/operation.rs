@@ -31,13 +31,16 @@ pub enum Operation {
     UpdateCredential { name: String, rights: Map<String, Value>, new_password: bool },
     RevokeCredential { name: String },
     DecideProposal { id: Seq, accept: bool, comment: Option<String> },
+    Erase(factline_engine::Selection),
+    Prune { before: jiff::Timestamp, archive: Option<std::path::PathBuf> },
 }
 
 impl Operation {
-    /// Whether it needs its process to stay until some run is done.
+    /// Whether it needs its process to stay until some run, or other long work, is done.
     pub fn takes_steps(&self) -> bool {
         matches!(self, Self::Call { .. } | Self::Run { .. } | Self::Resume { .. } | Self::Deploy { run: true, .. })
             || matches!(self, Self::DecideProposal { accept: true, .. })
+            || matches!(self, Self::Erase(_) | Self::Prune { .. })
     }
 }
 
@@ -69,6 +72,8 @@ impl Host {
             Operation::Run { file, environment, input } => {
                 json!({"run": engine.run_file(*file, environment, input, by).await?.run})
             }
+            Operation::Erase(selection) => json!(self.erase(selection, by).await?),
+            Operation::Prune { before, archive } => json!(self.prune(before, archive, by).await?),
             Operation::AwaitEnd { run } => json!(engine.outcome(run).await?),
             Operation::Cancel { run } => {
                 engine.cancel(run, by).await.map(|()| json!({"run": run, "status": "cancelled"}))?

@@ -23,6 +23,9 @@ pub enum Error {
     #[error(transparent)]
     Broken(crate::Fault),
 
+    #[error("{}: {cause}", path.display())]
+    File { path: PathBuf, cause: std::io::Error },
+
     /// The value is refused, because the log could not give it back as it came.
     #[error("{0}")]
     Unstorable(String),

@@ -11,6 +11,8 @@ use crate::{Error, Result};
 /// "FACT", so that another program's database is never taken for a log.
 const APPLICATION_ID: i64 = 0x4641_4354;
 
+const BUSY_TIME: Duration = Duration::from_secs(10);
+
 const MIGRATIONS: &[&str] = &["
     CREATE TABLE facts (
         seq INTEGER PRIMARY KEY,
@@ -46,7 +48,7 @@ pub struct Schema {
 pub(crate) fn connect(path: &Path, flags: OpenFlags) -> Result<Connection> {
     let open = || -> rusqlite::Result<_> {
         let db = Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
-        db.busy_timeout(Duration::from_secs(10))?;
+        db.busy_timeout(BUSY_TIME)?;
         db.set_prepared_statement_cache_capacity(64);
         // The first read is what finds out that a file is no database.
         db.query_row("PRAGMA schema_version", [], |_| Ok(()))?;
@@ -98,6 +100,14 @@ pub(crate) fn open_for_writing(path: &Path, schemas: &[Schema]) -> Result<Connec
     let versions = versions(&db, path, schemas)?;
     migrate(&mut db, &versions, schemas).map_err(|cause| Error::Open { path: path.to_owned(), cause })?;
     Ok(db)
+}
+
+/// Folds the WAL into the file and empties it. False if a reader still needs it after `patience`.
+pub(crate) fn empty_wal(db: &Connection, patience: Duration) -> rusqlite::Result<bool> {
+    db.busy_timeout(patience)?;
+    let is_busy = db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0));
+    db.busy_timeout(BUSY_TIME)?;
+    Ok(!is_busy?)
 }
 
 fn migrate(db: &mut Connection, versions: &[usize], schemas: &[Schema]) -> rusqlite::Result<()> {

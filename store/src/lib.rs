@@ -3,19 +3,23 @@
 //! This crate knows nothing of playbooks. Whoever keeps projections beside the facts brings their
 //! [`Schema`] and adds [`Statement`]s to the [`Batch`] that holds the facts they follow from.
 
+mod archive;
 mod chain;
 mod data;
 mod entry;
+mod erase;
 mod error;
 mod fact;
 mod fault;
 mod format;
 mod log;
+mod prune;
 mod query;
 mod scan;
 mod verify;
 mod writer;
 
+pub use archive::{ArchiveWriter, Archived};
 pub use chain::Chain;
 pub use data::{Data, MAX_DEPTH, parse_json};
 pub use entry::{ERASED_DATA, Entry, Hash};
@@ -24,6 +28,7 @@ pub use fact::{Draft, Fact, Origin, Seq, Source, format_time};
 pub use fault::{Fault, Flaw};
 pub use format::Schema;
 pub use log::Log;
+pub use prune::Pruning;
 pub use query::{Query, glob_matches, scalar_text};
 pub use rusqlite as sql;
 pub use scan::{Order, Scan};

@@ -44,7 +44,11 @@ pub struct Batch {
     pub statements: Vec<Statement>,
     /// Called on the writer's thread once the batch is on disk, and otherwise dropped.
     pub after_commit: Vec<Box<dyn FnOnce() + Send>>,
+    /// Given the connection after that, outside any transaction.
+    pub chore: Option<Chore>,
 }
+
+type Chore = Box<dyn FnOnce(&mut Connection) + Send>;
 
 impl Batch {
     pub fn is_empty(&self) -> bool {
@@ -110,6 +114,18 @@ impl Writer {
         self.shared.filled.notify_one();
     }
 
+    /// Does `work` on the write connection, after all that is queued. No commit happens meanwhile.
+    /// Unlike a batch it is tried once, so nothing that was published may depend on it.
+    pub fn maintain<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (done, wait) = std::sync::mpsc::channel();
+        self.submit(Batch { chore: Some(Box::new(move |db| drop(done.send(work(db))))), ..Batch::default() });
+        let result = wait.recv().map_err(|_| Error::Unwritable("it is closed".into()))?;
+        result.map_err(|cause| Error::Unwritable(cause.to_string()))
+    }
+
     /// Why commits are failing at present, if they are.
     pub fn trouble(&self) -> Option<String> {
         self.shared.queue.lock().trouble.clone()
@@ -138,11 +154,13 @@ fn write_until_closed(mut db: Connection, shared: &Shared) {
     loop {
         let mut queue = shared.queue.lock();
         shared.filled.wait_while(&mut queue, |queue| queue.batches.is_empty() && !queue.closing);
-        let group = std::mem::take(&mut queue.batches);
+        let mut group = std::mem::take(&mut queue.batches);
         queue.bytes = 0;
         drop(queue);
         shared.drained.notify_all();
         if group.is_empty() {
+            // SQLite does this only as the last connection closes, and idle readers can outlive us.
+            let _ = format::empty_wal(&db, Duration::ZERO);
             return;
         }
         while let Err(error) = commit(&mut db, &group) {
@@ -163,9 +181,13 @@ fn write_until_closed(mut db: Connection, shared: &Shared) {
         if shared.queue.lock().trouble.take().is_some() {
             tracing::info!("the log can be written again");
         }
+        let chores: Vec<_> = group.iter_mut().filter_map(|batch| batch.chore.take()).collect();
         for action in group.into_iter().flat_map(|batch| batch.after_commit) {
             // The panic hook has reported it; every later commit depends on this thread.
             let _ = catch_unwind(AssertUnwindSafe(action));
+        }
+        for chore in chores {
+            let _ = catch_unwind(AssertUnwindSafe(|| chore(&mut db)));
         }
     }
 }

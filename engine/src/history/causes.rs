@@ -67,8 +67,7 @@ pub(crate) fn version_run_by(fact: &Fact) -> Option<Seq> {
     struct Header {
         deployed: Option<Seq>,
     }
-    let is_first = fact.kind == kinds::RUN_STARTED || fact.kind == kinds::RUN_QUEUED;
-    is_first.then(|| serde_json::from_str::<Header>(fact.data.text()).ok()?.deployed).flatten()
+    kinds::opens_run(&fact.kind).then(|| serde_json::from_str::<Header>(fact.data.text()).ok()?.deployed).flatten()
 }
 
 /// Where a chain of causes must begin or pass.

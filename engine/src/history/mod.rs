@@ -6,5 +6,6 @@ mod proof;
 mod search;
 
 pub use causes::{Root, Why, why};
-pub use proof::{Anchors, verify};
+pub(crate) use causes::{existing, parents};
+pub use proof::{Anchors, Proof, verify};
 pub use search::Search;

@@ -5,8 +5,8 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
-use factline_store::{Error, Fault, Flaw, Hash, Log, Result, Seq, Verified};
-use serde::Deserialize;
+use factline_store::{Archived, Entry, Error, Fault, Flaw, Hash, Log, Result, Seq, Verified};
+use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Default)]
 pub struct Anchors {
@@ -14,23 +14,37 @@ pub struct Anchors {
     pub head: Option<Hash>,
     /// `audit.jsonl`, or copies of it. One that does not exist says nothing.
     pub audits: Vec<PathBuf>,
+    /// What prunings of this log wrote.
+    pub archives: Vec<PathBuf>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Proof {
+    #[serde(flatten)]
+    pub log: Verified,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub archives: Vec<Archived>,
 }
 
 /// Changes nothing. `progress` hears each `seq` that has passed.
-pub fn verify(log: &Log, anchors: &Anchors, progress: impl FnMut(Seq)) -> Result<Result<Verified, Fault>> {
+pub fn verify(log: &Log, anchors: &Anchors, progress: impl FnMut(Seq)) -> Result<Result<Proof, Fault>> {
     match check(log, anchors, progress) {
         Err(Error::Broken(fault)) => Ok(Err(fault)),
         other => other.map(Ok),
     }
 }
 
-fn check(log: &Log, anchors: &Anchors, mut progress: impl FnMut(Seq)) -> Result<Verified> {
+fn check(log: &Log, anchors: &Anchors, mut progress: impl FnMut(Seq)) -> Result<Proof> {
     let mut wanted = anchors.head.filter(|hash| *hash != Hash::default());
-    let verified = log.verify(Seq::MAX, |entry, previous| {
+    let mut visit = |entry: &Entry, previous: &Hash| {
         wanted.take_if(|hash| *hash == entry.hash || hash == previous);
         progress(entry.seq);
+    };
+    let verified = log.verify(Seq::MAX, |entry, previous| {
+        visit(entry, previous);
         Ok(())
     })?;
+    let archives = anchors.archives.iter().map(|file| log.verify_archive(file, &mut visit)).collect::<Result<_>>()?;
     for audit in &anchors.audits {
         compare(log, audit)?;
     }
@@ -38,10 +52,10 @@ fn check(log: &Log, anchors: &Anchors, mut progress: impl FnMut(Seq)) -> Result<
     if let Some((seen, head)) = log.row(sql, [], |row| Ok((row.get::<_, Seq>(0)?, row.get::<_, Seq>(1)?)))? {
         return Err(Flaw::Cut.at(head + 1, format_args!("the host had come as far as fact {seen}")));
     }
-    let Some(hash) = wanted.map(hex::encode) else { return Ok(verified) };
+    let Some(hash) = wanted.map(hex::encode) else { return Ok(Proof { log: verified, archives }) };
     let pruned = match verified.pruned_through {
         0 => String::new(),
-        through => format!(", or it was among the facts up to {through}, which are pruned"),
+        through => format!(", or it was among the facts up to {through}, which are pruned (`--archive` looks there)"),
     };
     Err(Flaw::Rewritten.somewhere(format!(
         "no fact up to the head, {}, has the hash {hash}: the tail was cut off or the chain rewritten{pruned}",

@@ -181,9 +181,12 @@ impl Engine {
         let record = |version: u32| -> Result<Arc<Value>, Error> {
             let seq = versions.iter().find(|(found, _)| *found == version).map(|(_, seq)| *seq);
             let fact = seq.map(|seq| self.log().get(seq)).transpose()?.flatten();
-            fact.map(|fact| fact.data.value().clone()).ok_or_else(|| match (version, to) {
-                (0, None) => Error::Refused(format!("{name} has no earlier version to go back to")),
-                _ => Error::NotFound(format!("{name} has no version {version}; its versions go up to {latest}")),
+            fact.filter(|fact| !fact.is_erased).map(|fact| fact.data.value().clone()).ok_or_else(|| {
+                match (version, to) {
+                    _ if seq.is_some() => Error::NotFound(format!("version {version} of {name} was pruned or erased")),
+                    (0, None) => Error::Refused(format!("{name} has no earlier version to go back to")),
+                    _ => Error::NotFound(format!("{name} has no version {version}; its versions go up to {latest}")),
+                }
             })
         };
         let to = match (to, &installed) {

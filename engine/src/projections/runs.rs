@@ -42,7 +42,8 @@ impl RunRow {
             self.status.as_str().to_owned(),
             format_time(self.started_at),
             self.ended_at.map(format_time),
-            self.header.slot.clone(),
+            // The key is users' text, and must not outlast the facts that hold it.
+            self.header.slot.clone().filter(|_| self.ended_at.is_none()),
             self.parked,
         )
     }

@@ -8,7 +8,7 @@ use factline_store::Log;
 use jiff::Timestamp;
 
 use super::gate::Gate;
-use super::history::{History, pruned_through};
+use super::history::History;
 use super::pass::Pass;
 use super::report::BacktestReport;
 use super::stage::Stage;
@@ -86,7 +86,7 @@ pub fn backtest(
         if pass.stage.is_out_of_time() {
             pass.report.incomplete = Some("it ran out of time; give a later `since`".into());
         }
-        if pruned_through(log)? != pass.history.pruned {
+        if log.pruned_through()? != pass.history.pruned {
             pass.report.incomplete = Some("the log was pruned meanwhile; run it again".into());
         }
         Ok(pass.report)

@@ -52,7 +52,7 @@ impl<'h> History<'h> {
         let held = log.rows("SELECT seq FROM bursts", [], |row| row.get(0))?.into_iter().collect();
         let sql = "SELECT seq, until_seq FROM playbooks WHERE name = ? AND namespace = ? ORDER BY seq";
         let spans = log.rows(sql, (&*name.name, &*name.namespace), |row| Ok((row.get(0)?, row.get(1)?)))?;
-        let (head, pruned) = (log.head()?, pruned_through(log)?);
+        let (head, pruned) = (log.head()?, log.pruned_through()?);
         Ok(Self { log, name, head, pruned, spans, verbs, secrets, sight, cursor, held, versions: HashMap::new() })
     }
 
@@ -164,13 +164,8 @@ impl PastRun {
     }
 }
 
-pub(super) fn pruned_through(log: &Log) -> Result<Seq, Error> {
-    let sql = "SELECT coalesce(max(data ->> 'through'), 0) FROM facts WHERE type = 'Fact.Log.Pruned'";
-    Ok(log.row(sql, [], |row| row.get(0))?.unwrap_or(0))
-}
-
 fn opens_run(fact: &Fact) -> bool {
-    fact.kind == kinds::RUN_STARTED || fact.kind == kinds::RUN_QUEUED
+    kinds::opens_run(&fact.kind)
 }
 
 fn header_of(fact: &Fact) -> Option<Header> {

@@ -101,6 +101,10 @@ impl Run {
         // A crash used up no attempts and no rounds, so it earns no new ones.
         let starts_afresh = self.failure.take().is_none_or(|cause| cause.kind != FailureKind::Interrupted);
         self.status = Status::Running;
+        // It failed while it was still queued.
+        if self.started_at == Timestamp::UNIX_EPOCH {
+            self.started_at = time;
+        }
         let (main, handlers) = self.steps.split_at_mut(self.playbook.main_steps);
         handlers.fill_with(Progress::default);
         for progress in main {

@@ -78,7 +78,7 @@ impl Active {
     }
 
     pub fn apply(&mut self, event: Event, time: Timestamp) {
-        self.has_started |= matches!(event, Event::Started);
+        self.has_started |= matches!(event, Event::Started | Event::Resumed);
         if let Event::Step(step) = &event
             && matches!(step.change, Change::Waiting { wait: Wait::Approval { .. }, .. })
         {

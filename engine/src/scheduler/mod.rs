@@ -12,6 +12,7 @@ mod drive;
 mod lifecycle;
 mod pass;
 mod recovery;
+mod restore;
 mod schedules;
 mod start;
 mod waits;
@@ -33,6 +34,7 @@ pub use callers::{Outcome, Response, RunError};
 pub(crate) use callers::{Patience, Watcher};
 pub(crate) use pass::lineage;
 pub(crate) use recovery::handled_key;
+pub use restore::Restored;
 pub(crate) use start::{LONGEST_KEY, Launch, called_with};
 
 use crate::engine::Shared;

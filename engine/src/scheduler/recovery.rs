@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use factline_store::{Order, Query, Seq};
+use factline_store::{Fact, Order, Query, Seq};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -66,6 +66,10 @@ impl Scheduler {
             if handled {
                 self.publisher.execute(projections::set_mark(handled_key(fact.seq), None));
             }
+            if fact.is_erased {
+                self.cursor.0 = fact.seq;
+                continue;
+            }
             self.see(Unseen { fact, run: None, compiled: None }, !handled);
         }
         for name in self.slots.keys().cloned().collect::<Vec<_>>() {
@@ -109,7 +113,8 @@ impl Scheduler {
     /// Folds a run's facts, from its first.
     pub(super) fn load(&mut self, seq: Seq) -> Result<Box<Active>, Error> {
         let fact = |seq| {
-            self.publisher.get(seq)?.ok_or_else(|| Error::NotFound(format!("fact {seq} is no longer in the log")))
+            let fact = self.publisher.get(seq)?;
+            unerased(fact.ok_or_else(|| Error::NotFound(format!("fact {seq} is no longer in the log")))?)
         };
         let first = fact(seq)?;
         let header: Header = serde_json::from_str(first.data.text())
@@ -130,7 +135,7 @@ impl Scheduler {
             active.run.apply(Event::Started, first.time);
         }
         for fact in self.publisher.read(Query { cause: Some(seq), after: seq, ..Query::default() }) {
-            let fact = fact?;
+            let fact = unerased(fact?)?;
             let Some(mut event) = active.run.decode(&fact).map_err(Error::Refused)? else { continue };
             if let Event::Step(StepEvent { attempt, change: Change::Completed { output, .. }, .. }) = &mut event
                 && active.run.is_sensitive(attempt.path)
@@ -170,6 +175,14 @@ impl Scheduler {
         let sealed: Option<Vec<u8>> = self.shared.bus.log().row(sql, [seq], |row| row.get(0))?;
         let open = |sealed: Vec<u8>| serde_json::from_str(&self.shared.secrets.decrypt(&sealed)?).ok();
         sealed.map(|sealed| open(sealed).ok_or_else(|| undecryptable(seq))).transpose()
+    }
+}
+
+/// A run that went on without one of its facts would repeat what that fact records.
+fn unerased(fact: Arc<Fact>) -> Result<Arc<Fact>, Error> {
+    match fact.is_erased {
+        true => Err(Error::Refused(format!("the run needs fact {}, which was erased", fact.seq))),
+        false => Ok(fact),
     }
 }
 

@@ -44,6 +44,12 @@ impl Scheduler {
         known.iter().for_each(|(name, through)| self.arm(name, *through));
     }
 
+    /// Has no schedule catch up on the times before `now`.
+    pub(super) fn skip_schedules(&mut self, now: Timestamp) {
+        let known: Vec<_> = self.schedules.progress.iter().map(|(name, one)| (name.clone(), one.through)).collect();
+        known.iter().for_each(|(name, through)| self.advance(name, now.max(*through)));
+    }
+
     /// Follows a deploy or a removal. A version with the same times goes on where the last one was;
     /// any other starts from its deploy.
     pub(super) fn reschedule(&mut self, name: &Name, before: Option<&Deployment>) {

@@ -8,6 +8,7 @@ use uuid::Uuid;
 
 use super::lifecycle::{Active, Tracked};
 use super::pass::{is_loop, lineage};
+use super::restore::is_held;
 use super::{Launch, Outcome, Scheduler};
 use crate::pattern::Pattern;
 use crate::projections::approvals;
@@ -142,11 +143,15 @@ impl Scheduler {
                 stored.status.as_str()
             )));
         }
+        if self.shared.bus.log().is_pruned(stored.seq)? {
+            return Err(unknown_run(id));
+        }
         let mut active = self.load(stored.seq)?;
-        let mut ended_children = Vec::new();
+        let (mut ended_children, mut held_children) = (Vec::new(), Vec::new());
         for (_, child) in active.run.children().collect::<Vec<_>>() {
             if let Some(stored) = self.stored(child)?.filter(|stored| stored.status.has_ended()) {
-                ended_children.push(Outcome::of(&self.load(stored.seq)?.run));
+                let run = self.load(stored.seq)?.run;
+                if is_held(&run) { held_children.push(child) } else { ended_children.push(Outcome::of(&run)) }
             }
         }
         if !self.retake_slot(&active.run) {
@@ -156,7 +161,7 @@ impl Scheduler {
         }
         (active.is_driven, active.has_started) = (true, true);
         self.runs.insert(id, Tracked::new(stored.seq, Status::Failed));
-        let origin = on_behalf(&active, by);
+        let origin = on_behalf(&active, by.clone());
         self.record_as(&mut active, Event::Resumed, origin);
         // The failure took the run's other open questions off the list.
         let waits: Vec<_> = active.run.waits().map(|(attempt, wait)| (attempt, wait.clone())).collect();
@@ -164,6 +169,11 @@ impl Scheduler {
         self.rearm(&mut active);
         ended_children.into_iter().for_each(|child| self.take_result(&mut active, child));
         self.check_in(active);
+        for child in held_children {
+            if let Err(cause) = self.resume(child, by.clone()) {
+                tracing::warn!("run {id} waits for run {child}, which is still held: {cause}");
+            }
+        }
         Ok(())
     }
 

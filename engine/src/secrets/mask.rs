@@ -28,9 +28,18 @@ impl Masker {
     pub const SHORTEST: usize = SHORTEST;
 
     pub fn new<'a>(labelled: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
+        Self::finding(labelled, parts)
+    }
+
+    /// Finds `text` in its encodings, and unlike a secret only as a whole.
+    pub fn of_whole(text: &str) -> Self {
+        Self::finding([("", text)], |_| Vec::new())
+    }
+
+    fn finding<'a>(labelled: impl IntoIterator<Item = (&'a str, &'a str)>, parts: fn(&str) -> Vec<String>) -> Self {
         let mut patterns = BTreeMap::new();
         for (label, value) in labelled.into_iter().filter(|(_, value)| value.len() >= SHORTEST) {
-            for form in forms(value) {
+            for form in forms(value, parts(value)) {
                 patterns.entry(form).or_insert_with(|| format!("[masked:{label}]"));
             }
         }
@@ -94,7 +103,7 @@ impl Masker {
 }
 
 /// What to look for. The escaped forms are for text that was escaped twice, or escaped and then encoded.
-fn forms(value: &str) -> Vec<String> {
+fn forms(value: &str, parts: Vec<String>) -> Vec<String> {
     let json = Value::from(value).to_string();
     let json = &json[1..json.len() - 1];
     let [component, form] = [COMPONENT, FORM].map(|reserved| utf8_percent_encode(value, reserved).to_string());
@@ -111,7 +120,7 @@ fn forms(value: &str) -> Vec<String> {
         hex::encode_upper(value),
     ];
     // The names of hosts and headers come back in lower case.
-    let derived = [value.to_ascii_lowercase()].into_iter().chain(parts(value));
+    let derived = [value.to_ascii_lowercase()].into_iter().chain(parts);
     let derived = derived.chain(escaped.iter().flat_map(|form| in_base64(form)));
     forms.extend(derived.filter(|form| form.len() >= SHORTEST_DERIVED));
     forms.extend(escaped);

@@ -105,14 +105,14 @@ impl Secrets {
         hex::encode(&self.0.digester.clone().chain_update(bytes).finalize().into_bytes()[..16])
     }
 
-    pub(crate) fn encrypt(&self, plain: &str) -> Vec<u8> {
+    pub fn encrypt(&self, plain: &str) -> Vec<u8> {
         let nonce: [u8; NONCE_BYTES] = rand::random();
         let sealed = self.0.cipher.encrypt(&nonce.into(), plain.as_bytes()).expect("far below the cipher's limit");
         [&nonce, sealed.as_slice()].concat()
     }
 
     /// `None` if it was encrypted under another key, or changed since.
-    pub(crate) fn decrypt(&self, stored: &[u8]) -> Option<String> {
+    pub fn decrypt(&self, stored: &[u8]) -> Option<String> {
         let (nonce, sealed) = stored.split_first_chunk::<NONCE_BYTES>()?;
         String::from_utf8(self.0.cipher.decrypt(&(*nonce).into(), sealed).ok()?).ok()
     }

@@ -3,6 +3,7 @@
 mod chain;
 mod data;
 mod format;
+mod prune;
 mod scan;
 mod verify;
 mod writer;

@@ -49,6 +49,24 @@ fn a_deploy_a_rollback_and_a_removal_each_wait_for_a_person() {
 }
 
 #[test]
+fn a_credential_and_its_waiting_proposal_outlast_pruning_and_a_restore() {
+    let host = serve();
+    let agent = Builder::new(&host, "--verbs data.set --review");
+    let [decided, waiting] = ["1", "2"].map(|answer| proposed(&agent.send(&tool("answer", answer))));
+    decide(&host, "reject", &decided).expect(0);
+    host.cli(&["erase", "--yes", &waiting]).expect(1).mentions(&["proposal"]);
+    host.cli(&["prune", "--before", "0s"]).expect(0);
+    assert_eq!(column(&host.rows(&["proposals", "--all"]), "/id"), [waiting.as_str()]);
+    host.cli(&["backup", "copy", "--with-key"]).expect(0);
+
+    let (password, home) = (agent.0.credential.clone().unwrap(), host.stop());
+    home.cli(&["restore", "copy", "--force"]).expect(0);
+    let host = home.serve();
+    decide(&host, "accept", &waiting).expect(0);
+    assert_eq!(client(&host, &password).call("answer", json!({})).json()["answer"], 2);
+}
+
+#[test]
 fn a_decision_counts_once() {
     let host = serve();
     let id = proposed(&Builder::new(&host, "--verbs data.set --review").send(&tool("answer", "1")));

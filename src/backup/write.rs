@@ -1,0 +1,172 @@
+//! Taking a backup. It only reads the home, so a host may be running.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{BufWriter, ErrorKind, Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use factline_engine::{Engine, Secrets};
+use factline_store::Seq;
+use factline_store::sql::backup::{Backup, StepResult};
+use factline_store::sql::{Connection, OpenFlags};
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use serde::Serialize;
+
+use super::{DEFAULT_DATABASE, FORMAT, KEY, MANIFEST, Manifest, SEALED, read_key, stays_inside};
+use crate::home::Home;
+use crate::settings::Settings;
+
+/// It ends a circle of links.
+const DEEPEST: usize = 8;
+
+#[derive(Serialize)]
+pub struct Taken {
+    pub seq: Seq,
+    pub hash: String,
+    pub bytes: u64,
+    pub with_key: bool,
+    pub warnings: Vec<String>,
+}
+
+/// Writes `target` whole or not at all.
+pub fn write(home: &Home, target: &Path, with_key: bool) -> Result<Taken> {
+    home.read_log()?;
+    let target = std::path::absolute(target)?;
+    let cannot_write = || format!("cannot write {}", target.display());
+    ensure!(
+        !target.exists() || super::unpack::is_backup(&target),
+        "{} exists and is not a backup; name another file",
+        target.display()
+    );
+    let folder = target.parent().with_context(cannot_write)?;
+    let scratch = tempfile::Builder::new().prefix(".backup-").tempdir_in(folder).with_context(cannot_write)?;
+
+    // The log goes first. A database that is ahead of it knows which steps have written, and one behind would not.
+    let (log, data, mut warnings) = (scratch.path().join("log"), scratch.path().join("data"), Vec::new());
+    snapshot(&home.facts(), &log)?;
+    let database = default_database(home, &mut warnings);
+    database.as_ref().map(|(file, _)| snapshot(file, &data)).transpose()?;
+    let head = {
+        let copy = Engine::read_log(&log)?;
+        copy.get(copy.head()?)?
+    };
+    let (seq, hash) = head.map_or((0, [0; 32]), |fact| (fact.seq, fact.hash));
+    let manifest = Manifest { format: FORMAT, seq, hash: hex::encode(hash), database: database.map(|(_, name)| name) };
+
+    let draft = tempfile::NamedTempFile::new_in(scratch.path()).with_context(cannot_write)?;
+    let mut tar = Tar(tar::Builder::new(GzEncoder::new(BufWriter::new(draft.reopen()?), Compression::fast())));
+    tar.add_bytes(MANIFEST, &serde_json::to_vec(&manifest)?)?;
+    tar.add_file("facts.db", &log)?;
+    manifest.database.as_ref().map(|name| tar.add_file(name, &data)).transpose()?;
+    for name in ["application.toml", "edge.pem", "playbooks"] {
+        for file in files(home.path(), name.as_ref(), DEEPEST)? {
+            tar.add_if_there(&file, &home.path().join(&file))?;
+        }
+    }
+    tar.add_bytes(SEALED, &seal(home, &target)?)?;
+    if with_key {
+        tar.add_file(KEY, &home.path().join(KEY))?;
+    }
+    let finish = || {
+        tar.0.into_inner()?.finish()?.flush()?;
+        draft.as_file().sync_all()
+    };
+    finish().with_context(cannot_write)?;
+    let bytes = draft.persist(&target).with_context(cannot_write)?.metadata()?.len();
+    File::open(folder)?.sync_all()?;
+    Ok(Taken { seq, hash: manifest.hash, bytes, with_key, warnings })
+}
+
+/// Copies in one step, and so from one transaction. Smaller steps would start over at each commit.
+fn snapshot(from: &Path, to: &Path) -> Result<()> {
+    let copy = || {
+        // Not opened read-only, so that the last connection to close removes the WAL.
+        let source = Connection::open_with_flags(from, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+        source.busy_timeout(Duration::from_secs(30))?;
+        let mut copy = Connection::open(to)?;
+        copy.execute_batch("PRAGMA synchronous = OFF")?;
+        let is_done = Backup::new(&source, &mut copy)?.step(-1)? == StepResult::Done;
+        ensure!(is_done, "another program keeps it locked");
+        Ok(())
+    };
+    copy().with_context(|| format!("cannot copy {}", from.display()))
+}
+
+/// Its file, and its name in the backup.
+fn default_database(home: &Home, warnings: &mut Vec<String>) -> Option<(PathBuf, PathBuf)> {
+    let settings = Settings::load(&home.settings()).inspect_err(|cause| warnings.push(cause.to_string()));
+    let mut databases = settings.map(|settings| settings.databases).unwrap_or_default();
+    let url = databases.remove("default").and_then(|database| database.url).unwrap_or(DEFAULT_DATABASE.into());
+    let is_file = !url.contains("://") && !url.contains("${");
+    let left_out = databases.into_keys().chain((!is_file).then(|| "default".into()));
+    warnings.extend(left_out.map(|name| format!("the database `{name}` is not in the backup; back it up by itself")));
+    let file = std::path::absolute(home.path().join(url)).ok().filter(|file| is_file && file.exists())?;
+    let name = file.strip_prefix(home.path()).ok().filter(|name| stays_inside(name)).map(Path::to_owned);
+    let name = name.unwrap_or_else(|| {
+        warnings.push(format!("{} lies outside the home; a restore puts it in as {DEFAULT_DATABASE}", file.display()));
+        DEFAULT_DATABASE.into()
+    });
+    Some((file, name))
+}
+
+/// `name`, or the files under it, as paths in `root`. Links are followed, so that the backup stands alone.
+fn files(root: &Path, name: &Path, depth: usize) -> Result<Vec<PathBuf>> {
+    let path = root.join(name);
+    if !path.is_dir() || depth == 0 {
+        return Ok(Vec::from_iter(path.is_file().then(|| name.to_owned())));
+    }
+    let mut found = Vec::new();
+    for entry in fs::read_dir(&path).with_context(|| format!("cannot read {}", path.display()))? {
+        let inner = entry?.file_name();
+        if !inner.as_encoded_bytes().starts_with(b".") {
+            found.extend(files(root, &name.join(inner), depth - 1)?);
+        }
+    }
+    Ok(found)
+}
+
+fn seal(home: &Home, target: &Path) -> Result<Vec<u8>> {
+    let mut contents = BTreeMap::new();
+    for name in files(home.path(), "secrets".as_ref(), DEEPEST)? {
+        let path = home.path().join(&name);
+        if name != Path::new(KEY) && !name.ends_with(crate::control::FILE) && path != target {
+            let content = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
+            contents.insert(name, hex::encode(content));
+        }
+    }
+    Ok(Secrets::new(&read_key(&home.path().join(KEY))?).encrypt(&serde_json::to_string(&contents)?))
+}
+
+struct Tar<W: Write>(tar::Builder<W>);
+
+impl<W: Write> Tar<W> {
+    fn add(&mut self, name: &Path, size: u64, content: impl Read) -> Result<()> {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(size);
+        header.set_mode(0o600);
+        header.set_mtime(jiff::Timestamp::now().as_second().unsigned_abs());
+        let added = self.0.append_data(&mut header, name, content);
+        added.with_context(|| format!("cannot add {} to the backup", name.display()))
+    }
+
+    fn add_bytes(&mut self, name: impl AsRef<Path>, content: &[u8]) -> Result<()> {
+        self.add(name.as_ref(), content.len() as u64, content)
+    }
+
+    /// For a file that does not change meanwhile.
+    fn add_file(&mut self, name: impl AsRef<Path>, path: &Path) -> Result<()> {
+        let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+        self.add(name.as_ref(), file.metadata()?.len(), file)
+    }
+
+    /// For a file that someone may be editing.
+    fn add_if_there(&mut self, name: &Path, path: &Path) -> Result<()> {
+        match fs::read(path) {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(()),
+            content => self.add_bytes(name, &content.with_context(|| format!("cannot read {}", path.display()))?),
+        }
+    }
+}
