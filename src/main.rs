@@ -11,6 +11,7 @@ mod host;
 mod http;
 mod logging;
 mod mcp;
+mod nats;
 mod reference;
 mod settings;
 

@@ -30,6 +30,7 @@ pub struct Settings {
     pub retention: Retention,
     pub prices: BTreeMap<String, Price>,
     pub tools: ToolSettings,
+    pub nats: crate::nats::Settings,
     /// The file as it was written, for telling what an edit changed.
     #[serde(skip)]
     pub written: toml::Table,
@@ -211,6 +212,7 @@ impl Settings {
         if self.retention.keep.is_some_and(|keep| keep < Period::seconds(1)) {
             return Err("retention.keep: must be at least 1s; leave it out to keep every fact".into());
         }
+        self.nats.check()?;
         if self.mcp.reply_timeout_ms == 0 {
             return Err("mcp.reply_timeout_ms: must be at least 1".into());
         }
@@ -246,7 +248,8 @@ impl Settings {
 
     pub fn policy(&self) -> Policy {
         let tools = self.mcp.tools.iter().map(|tool| (tool.name.clone(), tool.route().to_owned())).collect();
-        Policy { limits: self.limits, tools, reserved_tools: crate::mcp::reserved_tools().collect() }
+        let (reserved_tools, has_broker) = (crate::mcp::reserved_tools().collect(), self.nats.url.is_some());
+        Policy { limits: self.limits, tools, reserved_tools, has_broker }
     }
 
     pub fn for_verbs(&self) -> factline_verbs::Settings {

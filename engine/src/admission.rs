@@ -13,6 +13,8 @@ pub struct Policy {
     pub tools: Vec<(String, String)>,
     /// Tool names that the host uses itself.
     pub reserved_tools: Vec<String>,
+    /// Something carries steps to workers, and brings other hosts' facts.
+    pub has_broker: bool,
 }
 
 pub struct Admission<'a> {
@@ -30,11 +32,15 @@ impl Admission<'_> {
         let conflict = self.tool_conflict(&playbook).or_else(|| self.foreign_claim(&playbook));
         checked.errors.extend(conflict.or_else(|| self.auth_conflict(&playbook)));
         checked.errors.extend(self.silent_tool_route(&playbook));
-        for key in playbook.secrets().into_iter().filter(|key| !(self.has_secret)(key)) {
+        for key in playbook.host_secrets().into_iter().filter(|key| !(self.has_secret)(key)) {
             let guards = playbook.auth().secret() == Some(key);
             let effect = if guards { "its route refuses every request" } else { "steps that use it fail" };
             let cause = format!("{key} is not set yet; {effect} until `put-secret` or `factline secret put` writes it");
             checked.warnings.push(Problem::new("secret", cause));
+        }
+        if playbook.uses_queues() && !self.policy.has_broker {
+            let cause = "queue: this host has no broker; such steps fail until `[nats] url` is in its settings";
+            checked.warnings.push(Problem::new("steps", cause));
         }
         if !checked.errors.is_empty() {
             checked.playbook = None;

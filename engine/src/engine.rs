@@ -58,6 +58,8 @@ pub(crate) struct Shared {
     pub requests: AtomicUsize,
     pub activity: parking_lot::Mutex<projections::activity::Activity>,
     pub inbox: mpsc::Sender<Command>,
+    /// Rung when a call has begun to wait for a worker.
+    pub queued: tokio::sync::Notify,
 }
 
 #[derive(Clone)]
@@ -101,6 +103,7 @@ impl Engine {
             requests,
             activity: Default::default(),
             inbox,
+            queued: Default::default(),
         }));
 
         let scheduler = Scheduler::new(engine.0.clone(), publisher, mode, workspace);

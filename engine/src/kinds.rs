@@ -28,7 +28,7 @@ const RUN_HEADER: [&str; 11] = [
     "credentials",
 ];
 
-const GRANT: [&str; 13] = [
+const GRANT: [&str; 14] = [
     "name",
     "tools",
     "read",
@@ -40,6 +40,7 @@ const GRANT: [&str; 13] = [
     "hosts",
     "tables",
     "events",
+    "queues",
     "review",
     "changed",
 ];
@@ -81,17 +82,17 @@ kinds! {
     RUN_RESUMED = "Fact.Run.Resumed", ["run", "playbook"], "A failed run goes on from the step that failed.";
     RUN_SUPPRESSED = "Fact.Run.Suppressed", ["run", "playbook", "trigger", "ancestors"],
         "The loop guard kept a fact of `run` from starting `playbook`. It triggers nothing.";
-    STEP_STARTED = "Fact.Step.Started", ["run", "step", "path", "attempt", "verb", "digest", "repeatable"],
-        "A step is about to reach outside. `digest` stands for its arguments.";
+    STEP_STARTED = "Fact.Step.Started", ["run", "step", "path", "attempt", "verb", "digest", "repeatable", "worker"],
+        "A step is about to reach outside, here or on a `worker`. `digest` stands for its arguments.";
     STEP_WAITING = "Fact.Step.Waiting", ["run", "step", "path", "attempt", "verb", "digest", "wait", "deadline", "tool"],
-        "A step waits for a time, a fact, a person or another run, or for the tools that its model has asked for.";
+        "A step waits for a time, a fact, a person, a worker or another run, or for the tools that its model has asked for.";
     STEP_COMPLETED = "Fact.Step.Completed",
         ["run", "step", "path", "attempt", "verb", "digest", "output", "reply", "sensitive"],
         "A step, or one item or round of it, gave its output.";
     STEP_FAILED = "Fact.Step.Failed", ["run", "step", "path", "attempt", "verb", "digest", "kind", "error", "retry_at"],
         "An attempt failed. With `retry_at`, another follows.";
     STEP_SKIPPED = "Fact.Step.Skipped", ["run", "step", "path"], "A step's `if` was false.";
-    TOOL_CALLED = "Fact.Tool.Called", ["tool", "arguments", "run", "step", "path", "attempt", "verb", "digest", "repeatable"],
+    TOOL_CALLED = "Fact.Tool.Called", ["tool", "arguments", "run", "step", "path", "attempt", "verb", "digest", "repeatable", "worker"],
         "A meta-tool was called, or a model called a tool in `run`. Secret arguments are left out.";
     TOOL_RETURNED = "Fact.Tool.Returned", ["tool", "is_error", "run", "step", "path", "attempt", "output", "kind", "error", "retry_at"],
         "A tool answered. A model's tool has its `output` or its `error` here.";

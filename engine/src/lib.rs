@@ -38,15 +38,18 @@ pub use grant::{Bounds, Credential, Credentials, Grant, Right, Sight};
 pub use history::{Anchors, Proof, Root, Search, Why, verify, why};
 pub use kinds::check_app_type;
 pub use limits::{Limits, nesting, weight};
-pub use ops::{Changed, Deploy, Deployed, Granted, Proposal, Rejected, Removed, Request, Started, Verdict, proposals};
+pub use ops::{
+    Changed, Deploy, Deployed, Granted, Proposal, Rejected, Removed, Request, Started, Verdict, load_secrets, proposals,
+};
 pub use period::{Period, parse_time};
 pub use playbook::{
     Checked, Playbook, Problem, RouteAuth, Schedule, Scheme, Server, Tool, Verifier, check, check_route, check_slug,
     compile_input_schema, playbook_schema,
 };
 pub use projections::{
-    RunQuery, RunReport, RunSummary, StepReport, Tally, count_approvals, count_runs, find_run, list_runs, mark, page,
-    page_of_runs, pending_approvals, report, written_secrets,
+    QueueDepth, QueuedCall, RunQuery, RunReport, RunSummary, StepReport, Tally, Ticket, count_approvals, count_runs,
+    find_run, held_calls, list_runs, mark, page, page_of_runs, pending_approvals, queue_depths, report, waiting_calls,
+    written_secrets,
 };
 pub use replay::{Backtest, BacktestReport, Difference, TestResult, backtest, run_tests};
 pub use run::{FileRun, Status};
@@ -55,8 +58,8 @@ pub use secrets::{INGEST_KEYS, Masker, Secrets, check_key as check_secret_key};
 pub use suggest::{explain, explain_at, from_value, suggestion};
 pub use upkeep::{Chosen, Erasure, Pruned, Selection, Upkeep};
 pub use verb::{
-    Answer, Ask, Attachments, Call, Contract, Declared, Effect, Environment, Findings, Page, PastTurn, Playbooks,
-    Reply, ToolCall, Turn, Verb, Verbs, Wait, Work, inline_schema,
+    Answer, Ask, Attachments, Call, Contract, Declared, Effect, Environment, Findings, Job, Page, PastTurn, Playbooks,
+    Reply, Task, ToolCall, Turn, Verb, Verbs, Wait, Work, Workshop, inline_schema,
 };
 
 /// For each thread that may compile or evaluate an expression, whose limits assume this much.

@@ -67,6 +67,9 @@ pub struct Rights {
     /// The types of fact that its playbooks see and emit, such as Fact.App.Order.*
     #[arg(long, value_name = "GLOBS", value_delimiter = ',')]
     events: Option<Vec<String>>,
+    /// The queues whose workers run its steps, within the same rights
+    #[arg(long, value_name = "GLOBS", value_delimiter = ',')]
+    queues: Option<Vec<String>>,
     /// Turn its deploys, rollbacks and removals into proposals
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     review: Option<bool>,

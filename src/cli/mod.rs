@@ -20,6 +20,7 @@ mod serve;
 mod session;
 mod time;
 mod verify;
+mod worker;
 
 use std::io::ErrorKind;
 use std::path::PathBuf;
@@ -109,6 +110,8 @@ enum Command {
     Approve(runs::DecideArgs),
     /// Reject what a run waits for, which fails its step
     Reject(runs::DecideArgs),
+    /// Run the steps of a queue, for any host on a NATS broker
+    Worker(worker::Args),
     /// Write the Agent Skill that teaches a model to write playbooks
     Skill(reference::SkillArgs),
     /// Print the JSON Schema of a playbook, for editors
@@ -119,7 +122,7 @@ enum Command {
 
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
-    let (json, is_host) = (cli.json, matches!(cli.command, Command::Serve));
+    let (json, is_host) = (cli.json, matches!(cli.command, Command::Serve | Command::Worker(_)));
     crate::logging::start(is_host);
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();
     let result = runtime.map_err(anyhow::Error::from).and_then(|runtime| {
@@ -173,6 +176,7 @@ async fn dispatch(cli: Cli) -> Result<()> {
         Command::Resume(which) => runs::resume(home, which, out).await,
         Command::Approve(args) => runs::decide(home, args, true, out).await,
         Command::Reject(args) => runs::decide(home, args, false, out).await,
+        Command::Worker(args) => worker::run(home, args, out).await,
         Command::Skill(args) => reference::skill(&home, &args, out),
         Command::Schema => reference::schema(&home, out),
         Command::Completions(args) => reference::completions(&args),

@@ -128,6 +128,7 @@ pub fn detail(step: &StepReport) -> String {
                 wait["events"].as_array().into_iter().flatten().map(scalar_text).collect::<Vec<_>>().join(" or ")
             ),
             "tools" => turn(wait),
+            "queue" => format!("for a worker on queue {}", scalar_text(wait)),
             "run" => format!("for run {}", scalar_text(&wait["run"])),
             _ => wait["until"].as_str().map(|until| format!("until {}", short_time(until))).unwrap_or_default(),
         },

@@ -20,7 +20,7 @@ use crate::http::{self, Listener};
 use crate::settings::Settings;
 
 /// For requests to get their answers at a stop, and again for steps to finish.
-const GRACE: Duration = Duration::from_secs(30);
+pub const GRACE: Duration = Duration::from_secs(30);
 /// A command holds the home for a moment, and that is no reason not to start.
 const LOCK_PATIENCE: Duration = Duration::from_secs(5);
 

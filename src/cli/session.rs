@@ -38,6 +38,17 @@ impl Session {
         result
     }
 
+    /// Returns once this process or another has set the home up.
+    pub async fn create(home: Home) -> Result<()> {
+        let work = async |session: &Self| {
+            while session.own_host().await?.is_none() && Contact::of(&session.home).is_none() {
+                tokio::time::sleep(RETRY).await;
+            }
+            Ok(())
+        };
+        Self::with(home, work).await
+    }
+
     /// One operation on a home that must exist.
     pub async fn once(home: Home, operation: Operation) -> Result<Value> {
         home.require()?;

@@ -7,6 +7,7 @@ mod operation;
 mod reload;
 mod tools;
 mod upkeep;
+mod worker_home;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,6 +21,7 @@ pub use files::list as playbook_files;
 pub use operation::{Operation, led_by, summary};
 pub use reload::Reloader;
 pub use tools::{ToolInfo, ToolResult};
+pub use worker_home::WorkerHome;
 
 use crate::home::{Credentials, Home, HomeLock};
 use crate::settings::Settings;
@@ -31,6 +33,7 @@ pub struct Host {
     pub attempts: parking_lot::Mutex<crate::http::Attempts>,
     pub console: crate::console::Console,
     pub mode: Mode,
+    pub nats: crate::nats::Link,
     settings: RwLock<Arc<Settings>>,
     resources: Resources,
     audit: Arc<Audit>,
@@ -52,6 +55,8 @@ impl Host {
             .with_context(|| format!("cannot open {}", home.audit().display()));
         let audit = Arc::new(audit?);
         tokio::spawn(audit.clone().follow());
+        let nats = crate::nats::Link::new(engine.clone(), home.clone(), mode);
+        nats.configure(&settings.nats);
         let (settings, files) = (RwLock::new(Arc::new(settings)), Default::default());
         Ok(Arc::new(Self {
             home,
@@ -61,6 +66,7 @@ impl Host {
             attempts: Default::default(),
             console: Default::default(),
             mode,
+            nats,
             settings,
             resources,
             audit,
@@ -76,6 +82,7 @@ impl Host {
     /// Lets the steps under way finish, for at most `grace`, and puts everything on disk.
     pub async fn close(&self, grace: Duration) {
         self.engine.stop(grace).await;
+        self.nats.close().await;
         self.resources.close().await;
         if let Err(error) = self.audit.catch_up() {
             tracing::error!("audit.jsonl cannot be written: {error}; it catches up at the next start");

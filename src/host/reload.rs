@@ -135,6 +135,7 @@ impl Reloader {
         settings.log.apply();
         host.engine.set_policy(settings.policy());
         host.resources.configure(settings.for_verbs());
+        host.nats.configure(&settings.nats);
         *host.settings.write() = settings.clone();
         host.record_settings(&settings).await
     }

@@ -53,7 +53,7 @@ impl<'h> Builder<'h> {
     }
 
     #[track_caller]
-    fn regrant(&self, flags: &str) {
+    pub fn regrant(&self, flags: &str) {
         credential(self.0.host, &format!("update agent {flags}"));
     }
 
@@ -71,7 +71,7 @@ impl<'h> Builder<'h> {
 
     /// Insists that the answer, the fact of the refusal and `check-playbook` all name what is missing.
     #[track_caller]
-    fn is_refused(&self, yaml: &str, missing: &[&str]) {
+    pub fn is_refused(&self, yaml: &str, missing: &[&str]) {
         let (result, checked) = (self.send(yaml), self.0.call("check-playbook", json!({"yaml": yaml})).json());
         let fact = self.0.host.facts("Fact.Playbook.Rejected").pop().unwrap_or_else(|| panic!("{result}"));
         assert_eq!((&result["deployed"], &fact["actor"]), (&json!(false), &json!("agent")));

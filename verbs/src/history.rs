@@ -27,12 +27,15 @@ pub struct Found {
 impl Verb for QueryFacts {
     type Input = FactFilter;
     type Output = Found;
-    const CONTRACT: Contract = Contract::new(
-        "fact.query",
-        Effect::Repeatable,
-        "Reads facts from the log. Every filter that is given must hold.",
-        "type: Fact.Run.Completed\nsince: 25h\nwhere:\n  playbook: nightly-report\nlast: 1",
-    );
+    const CONTRACT: Contract = Contract {
+        reads_log: true,
+        ..Contract::new(
+            "fact.query",
+            Effect::Repeatable,
+            "Reads facts from the log. Every filter that is given must hold.",
+            "type: Fact.Run.Completed\nsince: 25h\nwhere:\n  playbook: nightly-report\nlast: 1",
+        )
+    };
 
     async fn call(&self, mut filter: FactFilter, call: Call) -> Result<Answer<Found>, Failure> {
         filter.kinds().into_iter().try_for_each(|kind| call.require(&Right::Event(kind)))?;
@@ -92,12 +95,15 @@ pub struct Standing {
 impl Verb for RunStatus {
     type Input = StatusInput;
     type Output = Standing;
-    const CONTRACT: Contract = Contract::new(
-        "run.status",
-        Effect::Repeatable,
-        "Tells how a run stands. A slow tool can reply with `run.id` at once and go on, and a second tool poll it with this.",
-        "run: ${trigger.body.run}",
-    );
+    const CONTRACT: Contract = Contract {
+        reads_log: true,
+        ..Contract::new(
+            "run.status",
+            Effect::Repeatable,
+            "Tells how a run stands. A slow tool can reply with `run.id` at once and go on, and a second tool poll it with this.",
+            "run: ${trigger.body.run}",
+        )
+    };
 
     async fn call(&self, input: StatusInput, call: Call) -> Result<Answer<Standing>, Failure> {
         read_log(move || {

@@ -3,16 +3,20 @@
 //! Only what the playbook's author wrote is ever parsed. What expressions yield is data for good.
 
 use factline_store::scalar_text;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::url::{self, UrlBuilder};
 use super::{Expression, Reference, Scope, Segment};
 use crate::{Failure, FailureKind, secrets};
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Template {
     /// Null, a boolean, a number or plain text.
     Literal(Value),
+    /// It never leaves the host: see `settle`.
+    #[serde(skip)]
     Expression(Box<Expression>),
     Secret(String),
     /// Literals, expressions and secrets, joined as text.
@@ -37,6 +41,14 @@ pub(crate) struct Rendering<'a> {
     pub secret: &'a dyn Fn(&str) -> Result<String, Failure>,
     /// Bytes that may still be produced.
     pub room: usize,
+}
+
+struct Nothing;
+
+impl Scope for Nothing {
+    fn resolve(&self, _: &str, _: &[Segment]) -> Option<(std::sync::Arc<Value>, usize)> {
+        None
+    }
 }
 
 impl Template {
@@ -144,6 +156,34 @@ impl Template {
                 Value::Object(fields.iter().map(field).collect::<Result<_, Failure>>()?)
             }
         })
+    }
+
+    /// Works out all but the secrets, for someone else to [`Template::fill`] in.
+    pub(crate) fn settle(&self, with: &mut Rendering) -> Result<Self, Failure> {
+        let mut each = |parts: &[Self]| parts.iter().map(|part| part.settle(with)).collect::<Result<Vec<_>, _>>();
+        Ok(match self {
+            _ if self.secrets().is_empty() => Self::Literal(self.render(with)?),
+            Self::Text(parts) => Self::Text(each(parts)?),
+            Self::List(items) => Self::List(each(items)?),
+            Self::Url(parts) => {
+                // A value must not pass for the author's own text, which is not percent-encoded.
+                let keep_apart = |(part, written)| {
+                    if matches!(written, &Self::Expression(_)) { Self::Text(vec![part]) } else { part }
+                };
+                Self::Url(each(parts)?.into_iter().zip(parts).map(keep_apart).collect())
+            }
+            Self::Map(fields) => {
+                let field = |(key, item): &(String, Self)| Ok((key.clone(), item.settle(with)?));
+                Self::Map(fields.iter().map(field).collect::<Result<_, Failure>>()?)
+            }
+            Self::Secret(key) => Self::Secret(key.clone()),
+            Self::Literal(_) | Self::Expression(_) => Self::Literal(self.render(with)?),
+        })
+    }
+
+    /// Renders what is settled.
+    pub(crate) fn fill(&self, secret: &dyn Fn(&str) -> Result<String, Failure>) -> Result<Value, Failure> {
+        self.render(&mut Rendering { scope: &Nothing, secret, room: 0 })
     }
 
     /// Renders where no secret may stand.

@@ -35,6 +35,7 @@ pub struct Grant {
     pub hosts: Vec<String>,
     pub tables: Vec<String>,
     pub events: Vec<String>,
+    pub queues: Vec<String>,
     pub review: bool,
 }
 
@@ -69,6 +70,7 @@ impl Grant {
                 }),
                 // Only a `*` of the grant matches a `*` here, so a glob passes if all that it stands for does.
                 Right::Event(kind) => any_matches(&self.events, kind),
+                Right::Queue(name) => any_matches(&self.queues, name),
             }
     }
 

@@ -38,6 +38,7 @@ fn of_step(step: &Step) -> Vec<Right> {
         .chain(secrets.map(|key| Right::Secret(key.into())))
         .chain(addresses.filter_map(Right::written_host))
         .chain(step.verb.verb.needs(&step.with))
+        .chain(step.queue.iter().map(|queue| Right::Queue(queue.to_string())))
         .collect()
 }
 

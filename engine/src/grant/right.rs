@@ -24,6 +24,7 @@ pub enum Right {
     },
     /// A type of fact, or a glob.
     Event(String),
+    Queue(String),
 }
 
 impl Right {
@@ -75,6 +76,7 @@ impl Right {
             }
             Self::Table { name, .. } => ("tables", name.clone()),
             Self::Event(kind) => ("events", kind.clone()),
+            Self::Queue(name) => ("queues", name.clone()),
         }
     }
 }

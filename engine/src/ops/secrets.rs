@@ -7,9 +7,11 @@ use crate::{Engine, Error, INGEST_KEYS, Secrets, kinds, secrets};
 
 const LARGEST: usize = 64 << 10;
 
-pub(crate) fn load_secrets(log: &Log, secrets: &Secrets) -> Result<(), Error> {
+/// Brings `secrets` in line with those that are stored.
+pub fn load_secrets(log: &Log, secrets: &Secrets) -> Result<(), Error> {
     let stored: Vec<(String, Vec<u8>)> =
         log.rows("SELECT key, value FROM secrets", [], |row| Ok((row.get(0)?, row.get(1)?)))?;
+    secrets.keep_only(|key| INGEST_KEYS.contains(&key) || stored.iter().any(|(known, _)| known == key));
     for (key, sealed) in stored {
         match secrets.decrypt(&sealed) {
             Some(value) => secrets.set(&key, &value),

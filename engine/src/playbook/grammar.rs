@@ -120,6 +120,8 @@ pub(super) struct StepKeys {
     pub on_error: Option<OnError>,
     /// Keeps the output encrypted and out of facts. What later steps read from it is masked like a secret.
     pub sensitive: Option<bool>,
+    /// Has a `factline worker` on this queue call the verb, with its own secrets. `timeout` counts from when one takes it.
+    pub queue: Option<String>,
 }
 
 /// Calls the verb again and again, to poll or to page. The output is `{results, last}`.

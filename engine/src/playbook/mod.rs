@@ -55,6 +55,7 @@ pub struct Playbook {
     pub(crate) prompt_files: Vec<String>,
     pub(crate) tests: Vec<Test>,
     answers: bool,
+    uses_queues: bool,
 }
 
 #[derive(Debug, Default)]
@@ -103,6 +104,7 @@ pub(crate) struct Step {
     pub timeout: Option<Period>,
     pub on_error: OnError,
     pub sensitive: bool,
+    pub queue: Option<Arc<str>>,
 }
 
 #[derive(Debug)]
@@ -190,6 +192,21 @@ impl Playbook {
     pub fn secrets(&self) -> BTreeSet<&str> {
         let templates = self.steps.iter().map(|step| &step.with).chain(self.servers.values());
         templates.flat_map(Template::secrets).chain(self.auth().secret()).collect()
+    }
+
+    /// Those of its secrets that the host resolves. A worker has its own.
+    pub(crate) fn host_secrets(&self) -> BTreeSet<&str> {
+        let own = self.steps.iter().filter(|step| step.queue.is_none());
+        own.flat_map(|step| self.templates_of(step)).flat_map(Template::secrets).chain(self.auth().secret()).collect()
+    }
+
+    /// A step's `with`, and the `mcp_servers` that it names.
+    pub(crate) fn templates_of<'p>(&'p self, step: &'p Step) -> impl Iterator<Item = &'p Template> {
+        step.servers.iter().filter_map(|name| self.servers.get(name)).chain([&step.with])
+    }
+
+    pub(crate) fn uses_queues(&self) -> bool {
+        self.uses_queues
     }
 
     /// The pages that it publishes under a fixed name.

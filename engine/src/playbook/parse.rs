@@ -115,6 +115,7 @@ fn read(text: &str, verbs: &Verbs, limits: &Limits, problems: &mut Problems) -> 
             trigger,
             concurrency,
             servers,
+            uses_queues: steps.iter().any(|step| step.queue.is_some()),
             steps,
             main_steps,
             positions,

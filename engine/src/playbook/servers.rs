@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use super::problems::Problems;
 use super::{Step, step};
 use crate::expr::TextRule;
-use crate::{Template, suggestion};
+use crate::{Failure, FailureKind, Template, from_value, suggestion};
 
 const PLACE: &str = "mcp_servers";
 
@@ -30,6 +30,12 @@ pub struct Server {
     /// Sent with each request to `url`.
     #[serde(default)]
     pub headers: Map<String, Value>,
+}
+
+impl Server {
+    pub(crate) fn read(name: &str, rendered: Value) -> Result<Self, Failure> {
+        from_value(rendered).map_err(|cause| FailureKind::Arguments.because(format!("mcp_servers.{name}: {cause}")))
+    }
 }
 
 pub(super) fn read(written: &Map<String, Value>, problems: &mut Problems) -> BTreeMap<String, Template> {

@@ -165,7 +165,15 @@ fn read(keys: StepKeys, verb: Option<&Arc<Declared>>, verbs: &Verbs, at: &str, p
     let reads = condition.iter().flat_map(Condition::references);
     let condition_per_item = reads.into_iter().any(|read| read.root == "item" || read.root == "index");
     let verb = verb.verb.stand_in(&with).and_then(|name| verbs.get(name).cloned()).unwrap_or(verb);
+    if let Some(queue) = &keys.queue {
+        problems.accept(at, "queue", super::check_slug(queue));
+        if verb.contract.reads_log {
+            let name = verb.contract.name;
+            problems.error(at, format!("queue: {name} reads this host's log, which no worker has; remove `queue`"));
+        }
+    }
     Step {
+        queue: keys.queue.map(Arc::from),
         id: keys.id.unwrap_or_default().into(),
         uses_secrets: !with.secrets().is_empty(),
         servers: verb.verb.servers(&with),

@@ -5,6 +5,7 @@
 
 pub(crate) mod activity;
 pub(crate) mod approvals;
+pub(crate) mod queued;
 mod report;
 pub(crate) mod runs;
 
@@ -12,6 +13,7 @@ use factline_store::{Fact, Log, Result, Schema, Seq, Statement, statement};
 
 pub use activity::Tally;
 pub use approvals::{count_approvals, pending_approvals};
+pub use queued::{QueueDepth, QueuedCall, Ticket, held_calls, queue_depths, waiting_calls};
 pub use report::{RunReport, StepReport, report};
 pub use runs::{RunQuery, RunSummary, count_runs, find as find_run, list_runs, page_of_runs};
 
@@ -68,6 +70,16 @@ pub const SCHEMA: Schema = Schema {
             deployed INTEGER NOT NULL, -- of the version that this fact matched
             due INTEGER NOT NULL
         ) WITHOUT ROWID;
+        CREATE TABLE queued_calls (
+            place INTEGER PRIMARY KEY AUTOINCREMENT,
+            run TEXT NOT NULL,
+            path TEXT NOT NULL,
+            attempt INTEGER NOT NULL,
+            queue TEXT NOT NULL,
+            worker TEXT,               -- NULL while it waits for one
+            UNIQUE (run, path)
+        );
+        CREATE INDEX queued_calls_held ON queued_calls (worker) WHERE worker IS NOT NULL;
         CREATE TABLE marks (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
         CREATE TABLE proposals (
             seq INTEGER PRIMARY KEY,   -- of its Proposed fact

@@ -127,7 +127,7 @@ pub fn report(log: &Log, run: Uuid) -> Result<Option<RunReport>> {
         match report.steps.get_mut(at) {
             Some(earlier) => {
                 (attempt.started_at, attempt.verb) = (earlier.started_at.clone(), attempt.verb.or(earlier.verb.take()));
-                attempt.arguments = earlier.arguments.take();
+                attempt.arguments = earlier.arguments.take().or(attempt.arguments);
                 *earlier = attempt;
             }
             None => report.steps.push(attempt),

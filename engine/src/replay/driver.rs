@@ -107,6 +107,11 @@ impl<'s, W: World> Replay<'s, W> {
         let call = Call { run: self.run.header.run, now: self.now, ..self.stage.blank.clone() };
         if contract.effect == Effect::None && attempt.path.tool.is_none() {
             let dispatch = dispatch::prepare(&self.run, attempt, call, self.stage.verbs, self.sensitive.clone())?;
+            let asked = Asked { attempt, verb: contract.name, digest: &dispatch.digest, now: self.now };
+            if let Some(stand_in) = self.world.answer_of_worker(&self.run, &asked) {
+                self.begin(attempt, dispatch.digest, stand_in.opening.clone(), stand_in);
+                return Ok(Some(()));
+            }
             let answer = match contract.prints {
                 true => Some(Ok(Answer::Done(json!({})))),
                 false => dispatch.answer.now_or_never(),
@@ -128,7 +133,7 @@ impl<'s, W: World> Replay<'s, W> {
         }
         let asked = Asked { attempt, verb: verb.contract.name, digest: &digest, now: self.now };
         let stand_in = self.world.answer(&self.run, &asked);
-        Ok(stand_in.map(|it| self.begin(attempt, digest, Change::Started { repeatable: it.repeatable }, it)))
+        Ok(stand_in.map(|it| self.begin(attempt, digest, it.opening.clone(), it)))
     }
 
     /// Does what the scheduler would with the answer of a verb that has no effect.
@@ -204,10 +209,11 @@ impl<'s, W: World> Replay<'s, W> {
             News::Output(output) => Change::Completed { output, reply: None }.of(attempt),
             News::Wait(wait) => self.run.waiting(attempt, wait, self.now),
             News::Failure(failure) => {
-                let cut_off = (failure.kind == FailureKind::Interrupted).then(|| self.run.interruptions(self.now));
-                let cut_off = cut_off.into_iter().flatten().find(|event| event.attempt == attempt);
+                let cut_off =
+                    self.run.interruption(attempt, self.now).filter(|_| failure.kind == FailureKind::Interrupted);
                 cut_off.unwrap_or_else(|| self.run.failed(attempt, failure, self.now))
             }
+            News::OfWorker(change) => change.of(attempt),
             News::Cancel | News::Resume => return,
         };
         self.record(Event::Step(StepEvent { digest, ..event }));

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::history::{History, PastRun};
 use super::world::{Arrival, News};
 use crate::run::{Attempt, Change, Event, Run, StepEvent};
-use crate::{Error, FailureKind, Limits, Playbook, Wait, Work, kinds};
+use crate::{Effect, Error, FailureKind, Limits, Playbook, Wait, Work, kinds};
 
 pub(super) struct Recording {
     /// As it stands at the end.
@@ -124,10 +124,17 @@ impl Recording {
         );
         let Some(digest) = digest else {
             let call = if ends { open.remove(attempt) } else { open.get(attempt).copied() };
-            return call.map(|call| self.calls[call].results.push(position)).is_some();
+            let Some(call) = call.map(|call| &mut self.calls[call]) else { return false };
+            let waits = matches!(change, Change::Waiting { wait, .. } if !matches!(wait, Wait::Sleep { .. }));
+            call.is_outward |= has_appended || waits;
+            call.results.push(position);
+            return true;
         };
         let is_outward = match change {
             Change::Waiting { wait: Wait::Sleep { .. }, .. } => return false,
+            Change::Waiting { wait: Wait::Queue(_), .. } => {
+                self.run.playbook.steps[attempt.path.step].verb.contract.effect != Effect::None
+            }
             Change::Started { .. } | Change::Waiting { .. } => true,
             Change::Failed { .. } => false,
             // Its output says whether the caller still waited.
@@ -158,12 +165,27 @@ impl Recording {
         let news = match event {
             Event::Cancelled => News::Cancel,
             Event::Resumed => News::Resume,
+            Event::Step(StepEvent {
+                change: change @ (Change::Taken { .. } | Change::Completed { reply: Some(_), .. }),
+                digest: None,
+                ..
+            }) => News::OfWorker(change.clone()),
             Event::Step(StepEvent { change: Change::Completed { output, .. }, .. }) => News::Output(output.clone()),
             Event::Step(StepEvent { change: Change::Failed { failure, .. }, .. }) => News::Failure(failure.clone()),
             Event::Step(StepEvent { change: Change::Waiting { wait, .. }, .. }) => News::Wait(wait.clone()),
             _ => return None,
         };
         Some(Arrival { time: *time, position, news })
+    }
+
+    /// The wait for a worker that a call began with, if it did.
+    pub fn queuing(&self, call: &PastCall) -> Option<&Change> {
+        match &self.beats[call.opened].event {
+            Event::Step(StepEvent { change: change @ Change::Waiting { wait: Wait::Queue(_), .. }, .. }) => {
+                Some(change)
+            }
+            _ => None,
+        }
     }
 
     /// What people did to the run.

@@ -75,7 +75,9 @@ impl<'r> Rerun<'r> {
         if step.timeout != before.timeout && asked.attempt.path.tool.is_none() {
             arrivals = self.under_new_timeout(recording, call, step, arrivals)?;
         }
-        Some(StandIn { began: opened.time, repeatable, arrivals })
+        // It goes where it went, so a new `queue` is no difference.
+        let opening = recording.queuing(call).cloned().unwrap_or(Change::Started { repeatable });
+        Some(StandIn { began: opened.time, opening, arrivals })
     }
 
     /// None if the call timed out, and would now be waited for longer.
@@ -89,6 +91,8 @@ impl<'r> Rerun<'r> {
         let failed_as =
             |kind| matches!(arrivals.last(), Some(Arrival { news: News::Failure(it), .. }) if it.kind == kind);
         let (began, ended) = (recording.beats[call.opened].time, arrivals.last().map_or(recording.time, |it| it.time));
+        // The time in a queue does not count.
+        let began = arrivals.first().filter(|_| recording.queuing(call).is_some()).map_or(began, |taken| taken.time);
         let before = recording.run.playbook.steps[call.attempt.path.step].timeout;
         match step.timeout.filter(|&limit| before.is_none_or(|before| limit < before)) {
             Some(limit) if limit.after(began) < ended && !failed_as(FailureKind::Interrupted) => {
@@ -138,6 +142,15 @@ impl World for Rerun<'_> {
             self.misses.push(Miss { path: path.text(&run.playbook), verb: asked.verb, arguments });
         }
         stand_in
+    }
+
+    fn answer_of_worker(&mut self, run: &Run, asked: &Asked) -> Option<StandIn> {
+        let recording = self.recording.filter(|past| past.run.playbook.uses_queues())?;
+        let alike = self.calls.get(&format!("{} {}", asked.verb, asked.digest))?;
+        let next =
+            alike.get(&Some(asked.attempt.path.text(&run.playbook)))?.iter().find(|&&index| !self.used[index])?;
+        recording.queuing(&recording.calls[*next])?;
+        self.take(run, asked)
     }
 
     fn observe(&mut self, run: &Run, event: &mut Event) -> Option<Timestamp> {

@@ -14,7 +14,7 @@ use super::expect::{Seen, not_started, unmet};
 use super::stage::Stage;
 use super::world::{Arrival, Asked, News, StandIn, World};
 use crate::playbook::{Test, line_of};
-use crate::run::{Attempt, Event, Header, Run};
+use crate::run::{Attempt, Change, Event, Header, Run};
 use crate::scheduler::called_with;
 use crate::{
     Checked, Error, Failure, Limits, Playbook, Problem, Secrets, Verbs, compile_input_schema, from_value, kinds, weight,
@@ -159,7 +159,7 @@ impl World for Script<'_> {
         let result: Result<Arc<Value>, Failure> = results.get(*answered).or(results.last())?.clone();
         *answered += 1;
         let arrival = Arrival { time: now, position: 0, news: result.map_or_else(News::Failure, News::Output) };
-        Some(StandIn { began: now, repeatable: false, arrivals: vec![arrival] })
+        Some(StandIn { began: now, opening: Change::Started { repeatable: false }, arrivals: vec![arrival] })
     }
 
     fn observe(&mut self, _: &Run, _: &mut Event) -> Option<Timestamp> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::run::{Attempt, Event, Run};
+use crate::run::{Attempt, Change, Event, Run};
 use crate::{Failure, Wait};
 
 pub(super) trait World {
@@ -14,6 +14,11 @@ pub(super) trait World {
 
     /// What comes of a call that does more than compute. None if that is not known.
     fn answer(&mut self, run: &Run, asked: &Asked) -> Option<StandIn>;
+
+    /// What came of a call that only computes, if it was left to a worker.
+    fn answer_of_worker(&mut self, _run: &Run, _asked: &Asked) -> Option<StandIn> {
+        None
+    }
 
     /// Sees each event before it is applied. It may correct its timers, and say that it happened later than
     /// the clock shows.
@@ -34,7 +39,8 @@ pub(super) struct Asked<'d> {
 
 pub(super) struct StandIn {
     pub began: Timestamp,
-    pub repeatable: bool,
+    /// It started, or began to wait for a worker.
+    pub opening: Change,
     /// A call that never ends has none.
     pub arrivals: Vec<Arrival>,
 }
@@ -51,6 +57,8 @@ pub(super) enum News {
     Output(Arc<Value>),
     Failure(Failure),
     Wait(Wait),
+    /// A worker took the call, or answered it with a reply.
+    OfWorker(Change),
     Cancel,
     Resume,
 }

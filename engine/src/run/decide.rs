@@ -172,6 +172,7 @@ impl Run {
     pub fn waiting(&self, attempt: Attempt, wait: Wait, now: Timestamp) -> StepEvent {
         let deadline = match wait {
             Wait::Tools(_) => self.deadline(attempt, now),
+            Wait::Queue(_) => None,
             _ => self.patience(attempt.path).map(|timeout| timeout.after(now)),
         };
         Change::Waiting { wait, deadline }.of(attempt)
@@ -185,26 +186,29 @@ impl Run {
         }
     }
 
-    /// What a crash did to the calls that it cut off.
+    /// What a crash did to the calls that it cut off. Those on workers go on.
     pub fn interruptions(&self, now: Timestamp) -> Vec<StepEvent> {
-        let cut_off = |(attempt, lane): (Attempt, &Lane)| {
-            let Phase::Running { repeatable } = lane.phase else { return None };
-            let is_tool = attempt.path.tool.is_some();
-            let again = repeatable || !is_tool && self.playbook.steps[attempt.path.step].retry.is_some();
-            let (what, next) = match (is_tool, again) {
-                (true, true) => ("call", "it is made again".to_owned()),
-                (true, false) => ("call", "it may or may not have taken effect".to_owned()),
-                (false, true) => ("step", "it is run again".to_owned()),
-                (false, false) => {
-                    let run = self.header.run;
-                    ("step", format!("check whether it took effect; `factline resume {run}` runs it again"))
-                }
-            };
-            let failure =
-                FailureKind::Interrupted.because(format!("interrupted: the host stopped during this {what}; {next}"));
-            Some(Change::Failed { failure, retry_at: again.then_some(now) }.of(attempt))
+        let own = self.all_lanes().filter(|(_, lane)| matches!(lane.phase, Phase::Running { worker: None, .. }));
+        own.filter_map(|(attempt, _)| self.interruption(attempt, now)).collect()
+    }
+
+    /// What becomes of a call whose process is gone.
+    pub fn interruption(&self, attempt: Attempt, now: Timestamp) -> Option<StepEvent> {
+        let Phase::Running { repeatable, worker } = self.phase(attempt)? else { return None };
+        let is_tool = attempt.path.tool.is_some();
+        let again = *repeatable || !is_tool && self.playbook.steps[attempt.path.step].retry.is_some();
+        let (what, next) = match (is_tool, again) {
+            (true, true) => ("call", "it is made again".to_owned()),
+            (true, false) => ("call", "it may or may not have taken effect".to_owned()),
+            (false, true) => ("step", "it is run again".to_owned()),
+            (false, false) => {
+                let run = self.header.run;
+                ("step", format!("check whether it took effect; `factline resume {run}` runs it again"))
+            }
         };
-        (0..self.steps.len()).flat_map(|position| self.lanes(position)).filter_map(cut_off).collect()
+        let cause = worker.as_ref().map_or("the host stopped".into(), |worker| format!("worker {worker} was lost"));
+        let failure = FailureKind::Interrupted.because(format!("interrupted: {cause} during this {what}; {next}"));
+        Some(Change::Failed { failure, retry_at: again.then_some(now) }.of(attempt))
     }
 }
 

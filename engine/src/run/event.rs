@@ -113,6 +113,12 @@ pub(crate) enum Event {
     Resumed,
 }
 
+impl Event {
+    pub fn attempt(&self) -> Option<Attempt> {
+        if let Self::Step(step) = self { Some(step.attempt) } else { None }
+    }
+}
+
 #[derive(Debug, Clone)]
 pub(crate) struct StepEvent {
     pub attempt: Attempt,
@@ -123,10 +129,26 @@ pub(crate) struct StepEvent {
 
 #[derive(Debug, Clone)]
 pub(crate) enum Change {
-    Started { repeatable: bool },
-    Waiting { wait: Wait, deadline: Option<Timestamp> },
-    Completed { output: Arc<Value>, reply: Option<Reply> },
-    Failed { failure: Failure, retry_at: Option<Timestamp> },
+    Started {
+        repeatable: bool,
+    },
+    /// A worker starts a call that waited in its queue.
+    Taken {
+        repeatable: bool,
+        worker: Arc<str>,
+    },
+    Waiting {
+        wait: Wait,
+        deadline: Option<Timestamp>,
+    },
+    Completed {
+        output: Arc<Value>,
+        reply: Option<Reply>,
+    },
+    Failed {
+        failure: Failure,
+        retry_at: Option<Timestamp>,
+    },
     Skipped,
 }
 
@@ -169,6 +191,8 @@ struct StepRecord<'a> {
     digest: Option<Cow<'a, str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     repeatable: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    worker: Option<Arc<str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     wait: Option<Cow<'a, Wait>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -240,6 +264,10 @@ impl Run {
                 record.repeatable = Some(*repeatable);
                 kinds::STEP_STARTED
             }
+            Change::Taken { repeatable, worker } => {
+                (record.repeatable, record.worker) = (Some(*repeatable), Some(worker.clone()));
+                kinds::STEP_STARTED
+            }
             Change::Waiting { wait, deadline } => {
                 (record.wait, record.deadline) = (Some(Cow::Borrowed(wait)), *deadline);
                 kinds::STEP_WAITING
@@ -288,7 +316,10 @@ impl Run {
                     .map(|c| Some(Event::Failed(c)))
                     .map_err(|e| unreadable(&e));
             }
-            kinds::STEP_STARTED | kinds::TOOL_CALLED => Change::Started { repeatable: record.repeatable == Some(true) },
+            kinds::STEP_STARTED | kinds::TOOL_CALLED => {
+                let repeatable = record.repeatable == Some(true);
+                record.worker.map_or(Change::Started { repeatable }, |worker| Change::Taken { repeatable, worker })
+            }
             kinds::STEP_WAITING => {
                 let wait = record.wait.ok_or_else(|| unreadable(&"it names no wait"))?.into_owned();
                 Change::Waiting { wait, deadline: record.deadline }

@@ -46,7 +46,16 @@ impl Run {
             progress.results.resize(opened, Arc::default());
         }
         match change {
-            Change::Started { repeatable } => progress.lane(attempt, time).phase = Phase::Running { repeatable },
+            Change::Started { repeatable } => {
+                progress.lane(attempt, time).phase = Phase::Running { repeatable, worker: None }
+            }
+            Change::Taken { repeatable, worker } => {
+                let lane = progress.lane(attempt, time);
+                lane.phase = Phase::Running { repeatable, worker: Some(worker) };
+                if lane.turns.is_empty() {
+                    lane.began = time;
+                }
+            }
             Change::Waiting { wait: Wait::Round { until }, .. } => {
                 progress.lane(attempt, time).phase = Phase::Due(until)
             }

@@ -8,6 +8,7 @@ mod decide;
 mod event;
 mod fold;
 mod path;
+mod queue;
 mod scope;
 #[cfg(test)]
 mod simulation;
@@ -121,7 +122,7 @@ struct Lane {
 #[derive(Debug, PartialEq)]
 enum Phase {
     Due(Timestamp),
-    Running { repeatable: bool },
+    Running { repeatable: bool, worker: Option<Arc<str>> },
     Waiting { wait: Wait, deadline: Option<Timestamp> },
     Tools { deadline: Option<Timestamp> },
     BetweenRounds,
@@ -161,6 +162,11 @@ impl Run {
         self.playbook.steps[path.step].sensitive && path.tool.is_none()
     }
 
+    /// Whether a call is reaching outside, here or on a worker.
+    pub fn is_calling(&self) -> bool {
+        self.steps.iter().any(Progress::is_calling)
+    }
+
     pub fn has_replied(&self) -> bool {
         self.reply.is_some()
     }
@@ -188,7 +194,7 @@ impl Run {
 
     /// The runs that its calls have started and not heard back from.
     pub fn children(&self) -> impl Iterator<Item = (Attempt, Uuid)> {
-        (0..self.steps.len()).flat_map(|position| self.lanes(position)).filter_map(|(attempt, lane)| match lane.phase {
+        self.all_lanes().filter_map(|(attempt, lane)| match lane.phase {
             Phase::Waiting { wait: Wait::Run { run }, .. } => Some((attempt, run)),
             _ => None,
         })
@@ -232,12 +238,26 @@ impl Run {
         live.flat_map(|position| self.lanes(position))
     }
 
+    fn all_lanes(&self) -> impl Iterator<Item = (Attempt, &Lane)> {
+        (0..self.steps.len()).flat_map(|position| self.lanes(position))
+    }
+
     /// Each of a step's lanes, and after it those of its tools.
     fn lanes(&self, step: usize) -> impl Iterator<Item = (Attempt, &Lane)> {
         self.steps[step].lanes.iter().flat_map(move |(&item, lane)| {
             let path = Path { step, item, round: lane.round, tool: None };
             std::iter::once((Attempt { path, number: lane.attempt }, lane)).chain(lane.tool_lanes(path))
         })
+    }
+
+    /// None unless this is the latest attempt at a call that has not ended.
+    fn phase(&self, Attempt { path, number }: Attempt) -> Option<&Phase> {
+        let own = self.lane(path)?;
+        let lane = match path.tool {
+            Some(tool) => own.tools.get(&tool.index).filter(|_| own.turns.len() == tool.turn as usize)?,
+            None => own,
+        };
+        (lane.attempt == number).then_some(&lane.phase)
     }
 
     /// The step's own lane for a path, if it is at that round.

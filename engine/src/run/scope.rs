@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Path, Run};
 use crate::expr::{Reference, Rendering, Scope, Segment, resolve_in_fact};
-use crate::{Failure, FailureKind, Limits, Server, Template, from_value};
+use crate::{Failure, FailureKind, Limits, Server, Template};
 
 pub(super) struct RunScope<'r> {
     run: &'r Run,
@@ -104,6 +104,19 @@ impl Run {
         }
     }
 
+    /// One of a call's templates, worked out but for its secrets.
+    pub fn settle(&self, template: &Template, path: Path, limits: &Limits) -> Result<Template, Failure> {
+        let is_private = |name: &&str| self.private.vars.contains_key(*name);
+        let variables = template.references().into_iter().filter(|read| read.root == "user");
+        if let Some(name) = variables.filter_map(Reference::first_key).find(is_private) {
+            return Err(FailureKind::Denied.because(format!(
+                "`user.{name}` is handled as a secret, so it is not sent to a worker; use one of the worker's secrets"
+            )));
+        }
+        let secret = &|key: &str| Err(FailureKind::Secret.because(format!("secret {key} is the worker's")));
+        template.settle(&mut Rendering { scope: &self.scope(path), secret, room: limits.output_bytes })
+    }
+
     /// See [`crate::Call::from_data`]. Outside a file's run, `user` is the trigger's body.
     pub fn arguments_from_data(&self, path: Path) -> Vec<String> {
         let step = &self.playbook.steps[path.step];
@@ -134,8 +147,7 @@ impl Run {
         let render = |(name, server): (&String, &Template)| {
             let server =
                 server.render(&mut Rendering { scope: &self.scope(path), secret, room: limits.output_bytes })?;
-            let refused = |cause| FailureKind::Arguments.because(format!("mcp_servers.{name}: {cause}"));
-            Ok((name.clone(), from_value(server).map_err(refused)?))
+            Ok((name.clone(), Server::read(name, server)?))
         };
         named.filter_map(|name| self.playbook.servers.get_key_value(name)).map(render).collect()
     }

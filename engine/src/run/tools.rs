@@ -62,7 +62,8 @@ impl Lane {
             (self.phase, self.began) = (Phase::Tools { deadline: None }, time);
         }
         match change {
-            Change::Started { repeatable } => call.phase = Phase::Running { repeatable },
+            Change::Started { repeatable } => call.phase = Phase::Running { repeatable, worker: None },
+            Change::Taken { repeatable, worker } => call.phase = Phase::Running { repeatable, worker: Some(worker) },
             Change::Waiting { wait: Wait::Tools(_), .. } | Change::Skipped => {
                 self.end_tool(index, Err("a tool cannot call tools of its own".into()));
             }

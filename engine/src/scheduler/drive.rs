@@ -56,7 +56,7 @@ impl Scheduler {
         }
     }
 
-    fn context(&self, active: &Active, attempt: Attempt, now: Timestamp) -> Call {
+    pub(super) fn context(&self, active: &Active, attempt: Attempt, now: Timestamp) -> Call {
         let run = &active.run;
         let (workspace, folder) = match &run.header.file {
             Some(file) => (Arc::from(&*file.workspace), Arc::from(&*file.folder)),
@@ -90,6 +90,9 @@ impl Scheduler {
 
     fn call(&mut self, active: &mut Active, attempt: Attempt, now: Timestamp) {
         let call = self.context(active, attempt, now);
+        if let Some(queue) = active.run.queue_of(attempt.path, &self.shared.verbs).cloned() {
+            return self.enqueue(active, attempt, queue, &call);
+        }
         match dispatch::prepare(&active.run, attempt, call, &self.shared.verbs, active.sensitive.clone()) {
             Err(failure) => self.answer_at_once(active, attempt, None, Err(failure)),
             Ok(Dispatch { effect: Effect::None, digest, answer, .. }) => {
@@ -101,7 +104,7 @@ impl Scheduler {
     }
 
     /// A step with no effect needs no fact for its start, but every tool call has one.
-    fn answer_at_once(
+    pub(super) fn answer_at_once(
         &mut self,
         active: &mut Active,
         attempt: Attempt,

@@ -12,8 +12,8 @@ use uuid::Uuid;
 
 use super::start::acting;
 use super::{Outcome, Scheduler, Timer};
-use crate::projections::approvals;
 use crate::projections::runs::{Parked, RunRow};
+use crate::projections::{approvals, queued};
 use crate::run::{Attempt, Cause, Change, Event, Run};
 use crate::{Attachments, Error, FailureKind, Limits, Masker, Mode, Name, Status, Wait, kinds};
 
@@ -124,7 +124,10 @@ impl Scheduler {
                         sealed
                     ));
                 }
+                let queued =
+                    event.attempt().filter(|attempt| active.run.playbook.steps[attempt.path.step].queue.is_some());
                 active.apply(event, fact.time);
+                queued.into_iter().for_each(|attempt| self.file_queued(active, attempt));
             }
             (Err(cause), Event::Step(mut step)) => {
                 step.change = Change::Failed { failure: cause.into(), retry_at: None };
@@ -140,6 +143,14 @@ impl Scheduler {
         let result = work(self, &mut active);
         self.check_in(active);
         Some(result)
+    }
+
+    /// Like [`Scheduler::with_run`], for work that changes nothing.
+    pub(super) fn look_at_run<T>(&mut self, id: Uuid, look: impl FnOnce(&Self, &Active) -> T) -> Option<T> {
+        let active = self.check_out(id)?;
+        let seen = look(self, &active);
+        self.runs.get_mut(&id)?.active = Some(active);
+        Some(seen)
     }
 
     pub(super) fn check_out(&mut self, id: Uuid) -> Option<Box<Active>> {
@@ -182,7 +193,7 @@ impl Scheduler {
     pub(super) fn rest(&mut self, active: Box<Active>) {
         self.park(active.id(), Parked { wake_at: active.run.wake_at(), patterns: super::waits::patterns(&active.run) });
         let status = match active.run.status {
-            Status::Running if active.calls.is_empty() => Status::Waiting,
+            Status::Running if active.calls.is_empty() && !active.run.is_calling() => Status::Waiting,
             status => status,
         };
         self.keep(active, status);
@@ -246,6 +257,9 @@ impl Scheduler {
         }
         if status != Status::Failed && !active.run.private.is_empty() {
             self.publisher.execute(statement!("DELETE FROM sensitive_outputs WHERE seq = ?", active.seq));
+        }
+        if active.run.playbook.uses_queues() {
+            self.publisher.execute(queued::remove_run(id));
         }
         if status == Status::Cancelled {
             active.run.children().for_each(|(_, child)| self.cancel_later(child, active.origin.clone()));

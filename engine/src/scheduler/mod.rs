@@ -11,6 +11,7 @@ mod dedupe;
 mod drive;
 mod lifecycle;
 mod pass;
+mod queues;
 mod recovery;
 mod restore;
 mod schedules;

@@ -44,6 +44,7 @@ impl Scheduler {
         let awaited: Vec<_> =
             active.run.waits().filter_map(|(attempt, wait)| Some((attempt, pattern(wait)?))).collect();
         awaited.into_iter().for_each(|(attempt, pattern)| self.await_fact(active, attempt, pattern));
+        active.run.queued_calls().for_each(|attempt| self.file_queued(active, attempt));
     }
 
     fn await_fact(&mut self, active: &mut Active, attempt: Attempt, pattern: Pattern) {

@@ -82,6 +82,10 @@ impl Secrets {
         self.0.known.write().values.remove(key).is_some()
     }
 
+    pub(crate) fn keep_only(&self, is_kept: impl Fn(&str) -> bool) {
+        self.0.known.write().values.retain(|key, _| is_kept(key));
+    }
+
     /// Masks a value that playbooks cannot ask for, such as a password of the host's.
     pub fn hide(&self, label: &str, value: &str) {
         if !self.0.known.read().hidden.contains_key(value) {

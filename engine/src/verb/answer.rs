@@ -11,7 +11,8 @@ use super::Turn;
 
 /// All but `Done` are carried out by the engine, in the commit that records the step, and so happen
 /// exactly once.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Answer<Output = Value> {
     Done(Output),
     /// Answers the run's caller. If the output has a `body.delivered`, it is set to whether one waited.
@@ -76,6 +77,8 @@ pub enum Wait {
     Run { run: Uuid },
     /// Made by the engine, between the rounds of a `repeat`.
     Round { until: Timestamp },
+    /// Made by the engine, until a worker on this queue takes the call.
+    Queue(Arc<str>),
 }
 
 /// What a person is asked for, which decides what their answer becomes.

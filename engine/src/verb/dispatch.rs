@@ -2,8 +2,10 @@
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::FutureExt;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Answer, Call, Declared, Verbs, Wait, Work};
@@ -20,13 +22,32 @@ pub(crate) struct Dispatch<F> {
 /// One call of a step or of a model's tool, with its arguments worked out.
 pub(crate) struct Order {
     pub verb: Arc<Declared>,
+    /// For a worker's call, each secret's key stands in place of its value.
     pub arguments: Value,
     /// Of the arguments with each secret's key in place of its value, so a rotation does not change it.
     pub digest: String,
     timeout: Option<Period>,
 }
 
+/// How long a call may take.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Allowance {
+    limit: Period,
+    left: Duration,
+    /// The limit is the step's `timeout`, and not a tool's own.
+    is_steps: bool,
+}
+
 impl Order {
+    /// A call without an effect spends its timeout on the wait that it asks for.
+    pub(super) fn time(&self, run: &Run, attempt: Attempt, call: &Call) -> Option<Allowance> {
+        let limit = self.timeout.filter(|_| self.verb.contract.effect != Effect::None)?;
+        let is_steps = attempt.path.tool.is_none();
+        let deadline = run.deadline(attempt, call.now).filter(|_| is_steps && !call.turns.is_empty());
+        let left = deadline.map_or(limit.0, |at| at.duration_since(call.now).try_into().unwrap_or_default());
+        Some(Allowance { limit, left, is_steps })
+    }
+
     pub fn of(run: &Run, attempt: Attempt, call: &Call, verbs: &Verbs) -> Result<Self, Failure> {
         let (path, step) = (attempt.path, &run.playbook.steps[attempt.path.step]);
         let digest = |arguments: &Value| call.secrets.digest(&serde_json::to_vec(arguments).unwrap_or_default());
@@ -45,17 +66,19 @@ impl Order {
                     refuse_operators_in_data(name, step.with.get(name), &arguments[name])?;
                 }
                 let digest = digest(&arguments);
-                if step.uses_secrets {
-                    let secret = |key: &str| match step.verb.contract.ignores_secret(key) {
-                        true => Ok(String::new()),
-                        false => call.secret(key),
-                    };
-                    arguments = run.arguments(path, &secret, &call.limits)?;
+                if let Some(queue) = &step.queue {
+                    call.require(&Right::Queue(queue.to_string()))?;
+                } else if step.uses_secrets {
+                    arguments = run.arguments(path, &|key| secret_for(&step.verb.contract, key, call), &call.limits)?;
                 }
                 Ok(Self { verb: step.verb.clone(), arguments, digest, timeout: step.timeout })
             }
         }
     }
+}
+
+pub(super) fn secret_for(contract: &Contract, key: &str, call: &Call) -> Result<String, Failure> {
+    if contract.ignores_secret(key) { Ok(String::new()) } else { call.secret(key) }
 }
 
 fn require_verb(contract: &Contract, call: &Call) -> Result<(), Failure> {
@@ -76,38 +99,38 @@ pub(crate) fn prepare(
     verbs: &Verbs,
     sensitive: Option<Arc<Masker>>,
 ) -> Result<Dispatch<impl Future<Output = Result<Answer, Failure>> + Send + use<>>, Failure> {
-    let Order { verb, mut arguments, digest, timeout } = Order::of(run, attempt, &call, verbs)?;
-    let (contract, is_tool) = (verb.contract, attempt.path.tool.is_some());
+    let order = Order::of(run, attempt, &call, verbs)?;
     call.servers = run.servers(attempt.path, &|key| call.secret(key), &call.limits)?;
-    let screen = Screen {
-        secrets: call.secrets.clone(),
-        sensitive,
-        keeps_output: run.is_sensitive(attempt.path),
-        limit: call.limits.output_bytes,
-    };
-    if !contract.takes_secrets && !contract.echoes {
+    let (screen, time) = (Screen::of(run, attempt, &call, sensitive), order.time(run, attempt, &call));
+    let (safe_to_repeat, answer) = launch(&order.verb, order.arguments, call, screen, time)?;
+    Ok(Dispatch { digest: order.digest, effect: order.verb.contract.effect, safe_to_repeat, answer })
+}
+
+/// The part that a worker shares with the host. The flag says whether the call is safe to repeat.
+pub(super) fn launch(
+    verb: &Declared,
+    mut arguments: Value,
+    call: Call,
+    screen: Screen,
+    time: Option<Allowance>,
+) -> Result<(bool, impl Future<Output = Result<Answer, Failure>> + Send + use<>), Failure> {
+    if !verb.contract.takes_secrets && !verb.contract.echoes {
         // These verbs show their arguments to people, in places that no later masking reaches.
         screen.mask(&mut arguments);
     }
-    // A call without an effect spends its timeout on the wait that it asks for.
-    let timeout = timeout.filter(|_| contract.effect != Effect::None).map(|limit| {
-        let deadline = run.deadline(attempt, call.now).filter(|_| !is_tool);
-        (limit, deadline.map_or(limit.0, |at| at.duration_since(call.now).try_into().unwrap_or_default()))
-    });
     let prepared = verb.verb.prepare(arguments, call)?;
-
     let answer = async move {
         let work = AssertUnwindSafe(prepared.answer).catch_unwind();
-        let ended = match timeout {
+        let ended = match time {
             None => work.await,
-            Some((limit, left)) => tokio::time::timeout(left, work).await.map_err(|_| {
-                let hint = if is_tool { "" } else { "; the step's `timeout` sets this" };
+            Some(Allowance { limit, left, is_steps }) => tokio::time::timeout(left, work).await.map_err(|_| {
+                let hint = if is_steps { "; the step's `timeout` sets this" } else { "" };
                 FailureKind::Timeout.because(format!("timed out after {limit}{hint}"))
             })?,
         };
         screen.pass(ended.map_err(|_| FailureKind::Internal.because("the verb crashed; please report this"))??)
     };
-    Ok(Dispatch { digest, effect: contract.effect, safe_to_repeat: prepared.safe_to_repeat, answer })
+    Ok((prepared.safe_to_repeat, answer))
 }
 
 /// With `id: ${trigger.body.id}`, a caller who sends `{"id": {"gt": 0}}` must not match every row.
@@ -121,7 +144,7 @@ fn refuse_operators_in_data(argument: &str, written: Option<&Template>, value: &
     }
 }
 
-struct Screen {
+pub(crate) struct Screen {
     secrets: Secrets,
     sensitive: Option<Arc<Masker>>,
     /// The output is stored encrypted, so it can stay whole.
@@ -130,6 +153,14 @@ struct Screen {
 }
 
 impl Screen {
+    pub fn of(run: &Run, attempt: Attempt, call: &Call, sensitive: Option<Arc<Masker>>) -> Self {
+        Self { sensitive, keeps_output: run.is_sensitive(attempt.path), ..Self::of_secrets(call) }
+    }
+
+    pub(super) fn of_secrets(call: &Call) -> Self {
+        Self { secrets: call.secrets.clone(), sensitive: None, keeps_output: false, limit: call.limits.output_bytes }
+    }
+
     fn mask(&self, value: &mut Value) {
         self.secrets.masker().mask(value);
         self.sensitive.iter().for_each(|masker| masker.mask(value));
@@ -151,7 +182,7 @@ impl Screen {
         Ok(())
     }
 
-    fn pass(&self, mut answer: Answer) -> Result<Answer, Failure> {
+    pub fn pass(&self, mut answer: Answer) -> Result<Answer, Failure> {
         match &mut answer {
             Answer::Done(output) => self.admit(output, !self.keeps_output)?,
             Answer::Emit { data, .. } | Answer::Run { input: data, .. } => self.admit(data, true)?,

@@ -4,6 +4,7 @@
 mod answer;
 mod call;
 pub(crate) mod dispatch;
+mod job;
 mod registry;
 mod turn;
 
@@ -13,6 +14,7 @@ use serde::de::DeserializeOwned;
 
 pub use answer::{Answer, Ask, Page, Reply, Wait};
 pub use call::{Attachments, Call, Environment, Playbooks};
+pub use job::{Job, Task, Workshop};
 pub use registry::{Declared, Verbs, inline_schema};
 pub use turn::{PastTurn, ToolCall, Turn, Work};
 
@@ -88,6 +90,8 @@ pub struct Contract {
     pub credentials: &'static [&'static str],
     /// Reads [`Call::environment`], so `factline run` keeps its variables, encrypted, until the run is over.
     pub reads_environment: bool,
+    /// Answers from [`Call::log`], so it cannot run on a worker.
+    pub reads_log: bool,
     /// False for a verb that writes its arguments to the log.
     pub takes_secrets: bool,
     /// Answers the caller that started the run.
@@ -118,6 +122,7 @@ impl Contract {
             comparisons: &[],
             credentials: &[],
             reads_environment: false,
+            reads_log: false,
             takes_secrets: true,
             replies: false,
             publishes: false,

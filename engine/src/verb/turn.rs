@@ -36,7 +36,7 @@ pub enum Work {
 }
 
 /// A turn with the output or the error text of each of its calls.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct PastTurn {
     pub turn: Arc<Turn>,
     pub results: Vec<Result<Arc<Value>, String>>,

@@ -2,6 +2,7 @@
 
 mod examples;
 mod mail;
+mod nats;
 mod postgres;
 mod postgres_connections;
 mod postgres_guard;
