@@ -74,6 +74,12 @@ impl Bus {
         self.tail.send_modify(|tail| *tail = Tail::empty_at(tail.head()));
     }
 
+    /// Forgets a subscriber, so that pruning no longer waits for it.
+    pub fn release(&self, name: &str) {
+        let statements = vec![statement!("DELETE FROM cursors WHERE name = ?", name.to_owned())];
+        self.writer.submit(Batch { statements, ..Batch::default() });
+    }
+
     /// Commits what was flushed and stops writing.
     pub fn close(&self) {
         self.writer.close();

@@ -55,6 +55,8 @@ kinds! {
     ERASED = "Fact.Log.Erased", ["seqs"], "The payloads of these facts were erased.";
     RESTORED = "Fact.Log.Restored", ["from", "head", "held"],
         "The log was restored `from` a copy that ended at the `seq` `head`. So many unfinished runs are `held`.";
+    MIRROR_DIVERGED = "Fact.Mirror.Diverged", ["host", "mirror_seq", "error"],
+        "The log is not the one that its mirror holds, so the host publishes nothing.";
     RECEIVED = "Fact.Http.Received", ["route", "method", "body", "query", "headers"],
         "A request to `/in/{route}`, or a tool call, whose `method` is `MCP` and whose `body` is its arguments.";
     REPLIED = "Fact.Http.Replied", ["status", "body", "run"], "A waiting caller got its answer.";

@@ -14,6 +14,7 @@ mod grant;
 mod history;
 pub mod kinds;
 mod limits;
+mod lineage;
 mod ops;
 mod pattern;
 mod period;
@@ -38,6 +39,7 @@ pub use grant::{Bounds, Credential, Credentials, Grant, Right, Sight};
 pub use history::{Anchors, Proof, Root, Search, Why, verify, why};
 pub use kinds::check_app_type;
 pub use limits::{Limits, nesting, weight};
+pub use lineage::Lineages;
 pub use ops::{
     Changed, Deploy, Deployed, Granted, Proposal, Rejected, Removed, Request, Started, Verdict, load_secrets, proposals,
 };
@@ -47,9 +49,9 @@ pub use playbook::{
     compile_input_schema, playbook_schema,
 };
 pub use projections::{
-    QueueDepth, QueuedCall, RunQuery, RunReport, RunSummary, StepReport, Tally, Ticket, count_approvals, count_runs,
-    find_run, held_calls, list_runs, mark, page, page_of_runs, pending_approvals, queue_depths, report, waiting_calls,
-    written_secrets,
+    QueueDepth, QueuedCall, Rebuild, RunQuery, RunReport, RunSummary, StepReport, Tally, Ticket, count_approvals,
+    count_runs, find_run, held_calls, list_runs, mark, page, page_of_runs, pending_approvals, queue_depths, report,
+    waiting_calls, written_secrets,
 };
 pub use replay::{Backtest, BacktestReport, Difference, TestResult, backtest, run_tests};
 pub use run::{FileRun, Status};

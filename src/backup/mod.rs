@@ -1,5 +1,6 @@
 //! A home as one `.tar.gz`, and back.
 
+mod mirror;
 mod stage;
 mod unpack;
 mod write;

@@ -26,6 +26,8 @@ pub struct Stage {
     /// Where in the draft the default database is.
     pub(super) database: Option<PathBuf>,
     pub(super) warnings: Vec<String>,
+    /// Only the log, the playbooks and the settings are replaced.
+    pub(super) is_partial: bool,
     _folder: TempDir,
     _lock: HomeLock,
 }
@@ -51,7 +53,16 @@ impl Stage {
         let folder = tempfile::Builder::new().prefix(".restore-").tempdir_in(home.path())?;
         let (home, draft) = (home.clone(), Home::locate(Some(folder.path().to_owned()))?);
         DirBuilder::new().mode(0o700).create(draft.secret(""))?;
-        Ok(Self { home, draft, head: None, database: None, warnings: Vec::new(), _folder: folder, _lock: lock })
+        Ok(Self {
+            home,
+            draft,
+            head: None,
+            database: None,
+            warnings: Vec::new(),
+            is_partial: false,
+            _folder: folder,
+            _lock: lock,
+        })
     }
 
     pub async fn install(mut self, from: String, by: Origin) -> Result<Installed> {
@@ -80,8 +91,14 @@ impl Stage {
     fn move_in(&self) -> io::Result<Option<PathBuf>> {
         let (home, draft) = (self.home.path(), self.draft.path());
         let mut names: Vec<PathBuf> =
-            ["facts.db", "audit.jsonl", "application.toml", "edge.pem", "playbooks", "secrets"].map(Into::into).into();
-        names.push(self.database.clone().unwrap_or(DEFAULT_DATABASE.into()));
+            ["facts.db", "audit.jsonl", "application.toml", "playbooks"].map(Into::into).into();
+        if !self.is_partial {
+            names.extend([
+                "edge.pem".into(),
+                "secrets".into(),
+                self.database.clone().unwrap_or(DEFAULT_DATABASE.into()),
+            ]);
+        }
         if self.draft.certificate().exists() {
             fs::set_permissions(self.draft.certificate(), PermissionsExt::from_mode(0o644))?;
         }

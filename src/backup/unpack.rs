@@ -93,7 +93,7 @@ fn extract(backup: File, root: &Path) -> Result<()> {
 }
 
 /// A file that only its owner can read.
-fn create(root: &Path, name: &Path) -> Result<File> {
+pub(super) fn create(root: &Path, name: &Path) -> Result<File> {
     ensure!(stays_inside(name), "{name:?} leads out of the home");
     let path = root.join(name);
     DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(root))?;

@@ -26,7 +26,14 @@ pub struct Args {
 #[derive(clap::Args)]
 pub struct RestoreArgs {
     /// A file that `factline backup` wrote
-    file: PathBuf,
+    #[arg(required_unless_present = "nats")]
+    file: Option<PathBuf>,
+    /// Take the log from its mirror on this broker, and only the rest from FILE
+    #[arg(long, value_name = "URL")]
+    nats: Option<String>,
+    /// Whose mirror [default: the host of the backup or of this home, or else the only one]
+    #[arg(long, value_name = "NAME", requires = "nats")]
+    host: Option<String>,
     /// The host.key of the home that was backed up, if neither the backup nor this home has it
     #[arg(long, value_name = "FILE")]
     key: Option<PathBuf>,
@@ -53,11 +60,16 @@ pub fn backup(home: &Home, args: &Args, out: Output) -> Result<()> {
 }
 
 pub async fn restore(home: Home, args: RestoreArgs, out: Output) -> Result<()> {
-    let RestoreArgs { file, key, without_key, force } = args;
+    let RestoreArgs { file, nats, host, key, without_key, force } = args;
     let choice = key.map(KeyChoice::File).unwrap_or(if without_key { KeyChoice::Without } else { KeyChoice::Unsaid });
+    nats.as_deref().map(crate::nats::check_url).transpose().map_err(|cause| anyhow::anyhow!("--nats: {cause}"))?;
     let mut stage = Stage::new(&home, serve::take(&home).await?, force)?;
-    stage.unpack(&file, &choice)?;
-    let done = stage.install(file.display().to_string(), Origin::new(Source::Cli, os_actor())).await?;
+    file.iter().try_for_each(|file| stage.unpack(file, &choice))?;
+    let from = match nats {
+        Some(url) => format!("the mirror of host {}", stage.fetch(url, host).await?),
+        None => file.unwrap_or_default().display().to_string(),
+    };
+    let done = stage.install(from, Origin::new(Source::Cli, os_actor())).await?;
 
     done.warnings.iter().for_each(|warning| note(format_args!("warning: {}", printable(warning))));
     let mut text = format!("Restored {} up to fact {}.", home.path().display(), done.log.head);

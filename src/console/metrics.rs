@@ -18,6 +18,7 @@ use super::overview::UNDER_WAY;
 use super::request::read;
 use crate::host::Host;
 use crate::http::Refusal;
+use crate::nats;
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -65,7 +66,26 @@ fn measure(host: &Host) -> Result<Registry, Error> {
     }
     registry.register("runs", "Runs that have ended since the host started", ended);
     registry.register_with_unit("run_duration", "From a run's first fact to its end", Unit::Seconds, Durations(all));
+    host.nats.status()?.iter().for_each(|status| measure_broker(status, &mut registry));
     Ok(registry)
+}
+
+fn measure_broker(status: &nats::Status, registry: &mut Registry) {
+    let diverged = status.mirror_lag.map(|_| status.divergence.is_some().into());
+    for (name, about, value) in [
+        ("nats_connected", "1 while the broker can be reached", Some(status.is_connected.into())),
+        ("mirror_lag_facts", "Facts that the mirror lacks", status.mirror_lag),
+        ("mirror_diverged", "1 if the log has diverged from its mirror", diverged),
+    ] {
+        value.into_iter().for_each(|value| registry.register(name, about, ConstGauge::new(value)));
+    }
+    let steps = Family::<Labels, Gauge>::default();
+    for depth in &status.queues {
+        for (state, count) in [("waiting", depth.waiting), ("running", depth.running)] {
+            steps.get_or_create(&vec![("queue", depth.queue.clone()), ("state", state.into())]).set(count);
+        }
+    }
+    registry.register("queue_steps", "Steps that wait for a worker, or run on one", steps);
 }
 
 #[derive(Debug)]

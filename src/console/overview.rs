@@ -46,7 +46,7 @@ fn overview(host: &Host, seconds: i64, count: i64) -> Result<Value, Error> {
     Ok(json!({
         "period_seconds": seconds, "periods": periods, "total": figures(&total), "under_way": under_way,
         "deploys": latest(&[kinds::DEPLOYED, kinds::REJECTED, kinds::REMOVED])?, "failures": latest(&[kinds::RUN_FAILED])?,
-        "playbooks": playbooks, "notices": notices(host),
+        "playbooks": playbooks, "notices": notices(host)?,
     }))
 }
 
@@ -58,10 +58,8 @@ fn figures(tally: &Tally) -> Value {
 }
 
 /// What the overview says above all else. `level` is `error`, `warning` or `info`.
-fn notices(host: &Host) -> Vec<Value> {
-    let trouble = host.engine.bus().trouble();
-    trouble
-        .iter()
-        .map(|cause| json!({"level": "error", "text": format!("The log cannot be written: {cause}")}))
-        .collect()
+fn notices(host: &Host) -> Result<Vec<Value>, Error> {
+    let of_log = host.engine.bus().trouble().map(|cause| ("error", format!("The log cannot be written: {cause}")));
+    let of_broker = host.nats.status()?.map(|status| status.notices()).unwrap_or_default();
+    Ok(of_log.into_iter().chain(of_broker).map(|(level, text)| json!({"level": level, "text": text})).collect())
 }

@@ -106,8 +106,12 @@ impl Trouble {
         tokio::time::sleep(RETRY_PAUSE).await;
     }
 
+    pub fn forget(&self) -> bool {
+        self.cause.lock().take().is_some()
+    }
+
     pub fn end(&self) {
-        if self.cause.lock().take().is_some() {
+        if self.forget() {
             tracing::info!("{}: working again", self.task);
         }
     }

@@ -3,22 +3,32 @@
 
 mod broker;
 mod desk;
+mod mirror;
 mod offers;
 mod protocol;
 mod settings;
+mod status;
 mod worker;
 
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use factline_engine::{Engine, Mode};
+use futures_util::future::OptionFuture;
 use parking_lot::Mutex;
+use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 use broker::{Broker, Trouble};
+pub use mirror::fetch;
 pub use settings::{Settings, check_url};
+pub use status::Status;
 pub use worker::Worker;
 
 use crate::home::Home;
+
+/// At a stop, for the mirror to get the last facts.
+const LAST_FACTS: Duration = Duration::from_secs(5);
 
 /// A host's side of the broker. Its tasks keep what matters in the log, so they can be dropped at any point.
 pub struct Link {
@@ -32,11 +42,14 @@ pub struct Link {
 struct Shared {
     engine: Engine,
     settings: Settings,
-    /// Follows from the home's key, so it survives a backup and no other home has it.
     home_id: String,
+    name: String,
+    mirrors: bool,
+    mirrored: watch::Sender<mirror::Progress>,
     broker: OnceLock<Broker>,
     connecting: Trouble,
     offering: Trouble,
+    mirroring: Trouble,
 }
 
 impl Link {
@@ -48,23 +61,44 @@ impl Link {
     pub fn configure(&self, settings: &Settings) {
         let mut running = self.running.lock();
         running.take_if(|(shared, _)| shared.settings != *settings);
-        if running.is_some() || settings.url.is_none() {
+        if running.is_some() {
+            return;
+        }
+        let (bus, secrets) = (self.engine.bus(), self.engine.secrets());
+        let (mirrors, seq) = (settings.url.is_some() && settings.mirror, bus.cursor(mirror::CURSOR).unwrap_or(0));
+        match (mirrors, self.mode) {
+            (true, Mode::Host) => bus.advance(mirror::CURSOR, seq),
+            (true, Mode::Command) => {}
+            (false, _) => bus.release(mirror::CURSOR),
+        }
+        if settings.url.is_none() {
             return;
         }
         let shared = Arc::new(Shared {
             engine: self.engine.clone(),
             settings: settings.clone(),
-            home_id: self.engine.secrets().digest(b"nats")[..12].to_owned(),
+            home_id: settings::home_id(secrets),
+            name: settings.host_name(secrets),
+            mirrors: mirrors && self.mode == Mode::Host,
+            mirrored: watch::Sender::new(mirror::Progress { seq, divergence: None }),
             broker: OnceLock::new(),
             connecting: Trouble::of("nats"),
             offering: Trouble::of("queues"),
+            mirroring: Trouble::of("mirror"),
         });
         let task = tokio::spawn(shared.clone().run(self.home.clone(), self.mode));
         *running = Some((shared, AbortOnDropHandle::new(task)));
     }
 
     pub async fn close(&self) {
-        self.running.lock().take();
+        let Some((shared, _task)) = self.running.lock().take().filter(|(shared, _)| shared.mirrors) else { return };
+        let (bus, mut progress) = (self.engine.bus(), shared.mirrored.subscribe());
+        if shared.is_connected() {
+            let is_done = |progress: &mirror::Progress| progress.seq == bus.head() || progress.divergence.is_some();
+            let _ = tokio::time::timeout(LAST_FACTS, progress.wait_for(is_done)).await;
+        }
+        let mirror::Progress { seq, divergence: None } = *progress.borrow() else { return };
+        bus.advance(mirror::CURSOR, seq);
     }
 }
 
@@ -75,6 +109,12 @@ impl Shared {
         }
         let broker = Broker::reach(&self.settings, home.path(), self.engine.secrets(), &self.connecting).await;
         let broker = self.broker.get_or_init(|| broker);
-        tokio::join!(offers::make(&self, broker), desk::Desk::serve(&self, broker));
+        tracing::info!("connected to the broker, as host {}", self.name);
+        let mirror = OptionFuture::from(self.mirrors.then(|| mirror::keep_up(&self, broker)));
+        tokio::join!(offers::make(&self, broker), desk::Desk::serve(&self, broker), mirror);
+    }
+
+    fn is_connected(&self) -> bool {
+        self.broker.get().is_some_and(Broker::is_up)
     }
 }

@@ -64,6 +64,10 @@ impl Settings {
         faults.into_iter().find(|(is_wrong, _)| *is_wrong).map_or(Ok(()), |(_, fault)| Err(fault.into()))
     }
 
+    pub fn host_name(&self, secrets: &Secrets) -> String {
+        self.name.clone().unwrap_or_else(|| format!("host-{}", home_id(secrets)))
+    }
+
     /// Secrets and files are read anew each time.
     pub(super) async fn options(&self, home: &Path, secrets: &Secrets) -> Result<(Vec<ServerAddr>, ConnectOptions)> {
         let expand = |setting: &Option<String>| setting.as_deref().map(|text| secrets.expand(text)).transpose();
@@ -106,6 +110,11 @@ impl Settings {
         let needs_tls = self.ca.is_some() || self.cert.is_some() || nodes.iter().any(ServerAddr::tls_required);
         Ok((nodes, options.require_tls(needs_tls)))
     }
+}
+
+/// It follows from the home's key, so it outlives a restore from a backup, and no other home has it.
+pub fn home_id(secrets: &Secrets) -> String {
+    secrets.digest(b"nats")[..12].to_owned()
 }
 
 pub fn check_url(url: &str) -> Result<(), String> {

@@ -8,37 +8,11 @@ use flate2::Compression;
 use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
 use hex::FromHex;
-use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
+use serde::Serialize;
 use sha2::{Digest, Sha256};
 
+use crate::line::Line;
 use crate::{Entry, Error, Flaw, Hash, Log, Result, Seq};
-
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Line<'a, Text> {
-    seq: Seq,
-    id: Text,
-    time: Text,
-    #[serde(rename = "type")]
-    kind: Text,
-    source: Text,
-    actor: Text,
-    namespace: Text,
-    correlation_id: Text,
-    cause: Option<Seq>,
-    #[serde(borrow)]
-    data: &'a RawValue,
-    hash: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    salt: Option<String>,
-    /// In place of `salt`, if the payload was erased.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    digest: Option<String>,
-    /// The hash that it is chained to, unless that is on the line above.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    previous: Option<String>,
-}
 
 /// An archive that checks out.
 #[derive(Debug, Clone, Serialize)]
@@ -83,23 +57,7 @@ impl ArchiveWriter {
     }
 
     pub fn add(&mut self, entry: &Entry, previous: &Hash) -> Result<()> {
-        let (seq, [id, time, kind, source, actor, namespace, correlation_id]) = (entry.seq, entry.envelope);
-        let line = Line {
-            seq,
-            id,
-            time,
-            kind,
-            source,
-            actor,
-            namespace,
-            correlation_id,
-            cause: entry.cause,
-            data: serde_json::from_str(entry.data).map_err(|cause| Error::Damaged { seq, cause: cause.to_string() })?,
-            hash: hex::encode(entry.hash),
-            salt: entry.salt.map(hex::encode),
-            digest: entry.is_erased().then(|| hex::encode(entry.digest)),
-            previous: self.tally.hash_before(seq).is_none().then(|| hex::encode(previous)),
-        };
+        let line = Line::of(entry, self.tally.hash_before(entry.seq).is_none().then_some(previous))?;
         self.tally.add(entry);
         let written = serde_json::to_writer(&mut self.out, &line).map_err(io::Error::from);
         written.and_then(|()| self.out.write_all(b"\n")).map_err(|cause| Error::File { path: self.path.clone(), cause })
@@ -144,16 +102,5 @@ impl Log {
             Flaw::Rewritten.somewhere(message)
         })?;
         Ok(Archived { file: path.to_owned(), facts: tally.facts, record })
-    }
-}
-
-impl Line<'_, String> {
-    fn entry(&self) -> Option<Entry<'_>> {
-        let Self { seq, id, time, kind, source, actor, namespace, correlation_id, cause, data, .. } = self;
-        let envelope = [id, time, kind, source, actor, namespace, correlation_id].map(String::as_str);
-        let (hash, salt) =
-            (Hash::from_hex(&self.hash).ok()?, self.salt.as_ref().map(FromHex::from_hex).transpose().ok()?);
-        let entry = Entry { seq: *seq, hash, envelope, cause: *cause, salt, digest: [0; 32], data: data.get() };
-        entry.with_digest(self.digest.as_ref().map(Hash::from_hex).transpose().ok()?).ok()
     }
 }

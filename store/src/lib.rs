@@ -5,6 +5,7 @@
 
 mod archive;
 mod chain;
+mod copy;
 mod data;
 mod entry;
 mod erase;
@@ -12,6 +13,7 @@ mod error;
 mod fact;
 mod fault;
 mod format;
+mod line;
 mod log;
 mod prune;
 mod query;
@@ -21,6 +23,7 @@ mod writer;
 
 pub use archive::{ArchiveWriter, Archived};
 pub use chain::Chain;
+pub use copy::{Copied, Import};
 pub use data::{Data, MAX_DEPTH, parse_json};
 pub use entry::{ERASED_DATA, Entry, Hash};
 pub use error::{Error, Result};

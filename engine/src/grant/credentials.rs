@@ -12,8 +12,16 @@ use super::{Grant, Right, Sight};
 use crate::{Deployment, Error, kinds};
 
 /// The families of facts that belong to no namespace.
-const SHARED: [&str; 7] =
-    [kinds::APP, "Fact.System.", "Fact.Config.", "Fact.Log.", "Fact.Credential.", "Fact.Secret.", "Fact.Auth."];
+const SHARED: &[&str] = &[
+    kinds::APP,
+    "Fact.Mirror.",
+    "Fact.System.",
+    "Fact.Config.",
+    "Fact.Log.",
+    "Fact.Credential.",
+    "Fact.Secret.",
+    "Fact.Auth.",
+];
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Credential {

@@ -6,6 +6,7 @@
 pub(crate) mod activity;
 pub(crate) mod approvals;
 pub(crate) mod queued;
+mod rebuild;
 mod report;
 pub(crate) mod runs;
 
@@ -14,6 +15,7 @@ use factline_store::{Fact, Log, Result, Schema, Seq, Statement, statement};
 pub use activity::Tally;
 pub use approvals::{count_approvals, pending_approvals};
 pub use queued::{QueueDepth, QueuedCall, Ticket, held_calls, queue_depths, waiting_calls};
+pub use rebuild::Rebuild;
 pub use report::{RunReport, StepReport, report};
 pub use runs::{RunQuery, RunSummary, count_runs, find as find_run, list_runs, page_of_runs};
 

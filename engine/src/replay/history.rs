@@ -6,9 +6,10 @@ use std::sync::Arc;
 use factline_store::{Fact, Log, Seq, Source};
 use serde_json::Value;
 
+use crate::lineage::lineage;
 use crate::playbook::compile;
 use crate::run::Header;
-use crate::scheduler::{CURSOR, handled_key, lineage};
+use crate::scheduler::{CURSOR, handled_key};
 use crate::{Deployment, Error, Name, Playbook, Secrets, Sight, Verbs, kinds, mark};
 
 /// Compiled versions that are kept at a time.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use factline_store::{Fact, Seq, statement};
 use jiff::Timestamp;
 
-use super::pass::lineage;
 use super::{Launch, Scheduler, Timer};
+use crate::lineage::lineage;
 use crate::playbook::Keyed;
 use crate::{Deployment, Error, Mode, Name};
 

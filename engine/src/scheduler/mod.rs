@@ -33,7 +33,6 @@ use uuid::Uuid;
 
 pub use callers::{Outcome, Response, RunError};
 pub(crate) use callers::{Patience, Watcher};
-pub(crate) use pass::lineage;
 pub(crate) use recovery::handled_key;
 pub use restore::Restored;
 pub(crate) use start::{LONGEST_KEY, Launch, called_with};

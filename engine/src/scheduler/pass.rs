@@ -7,6 +7,7 @@ use factline_store::{Draft, Fact, Origin, Source};
 use serde_json::json;
 
 use super::{Launch, Scheduler, Unseen};
+use crate::lineage::lineage;
 use crate::playbook::Match;
 use crate::run::Header;
 use crate::{Bounds, Deployment, Failure, Mode, Name, Right, kinds};
@@ -118,11 +119,6 @@ impl Scheduler {
         let origin = origin.in_namespace(deployment.name.namespace.clone()).caused_by(fact.seq);
         Draft::new(kinds::RUN_SUPPRESSED, origin, &data).into_iter().for_each(|draft| drop(self.append(draft)));
     }
-}
-
-/// The ancestors of whatever a run sets off.
-pub(crate) fn lineage(run: &Header, namespace: &str) -> Vec<Arc<str>> {
-    run.ancestors.iter().cloned().chain([format!("{namespace}/{}", run.playbook).into()]).collect()
 }
 
 pub(super) fn is_loop(deployment: &Deployment, ancestors: &[Arc<str>]) -> bool {

@@ -7,9 +7,10 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::lifecycle::{Active, Tracked};
-use super::pass::{is_loop, lineage};
+use super::pass::is_loop;
 use super::restore::is_held;
 use super::{Launch, Outcome, Scheduler};
+use crate::lineage::lineage;
 use crate::pattern::Pattern;
 use crate::projections::approvals;
 use crate::run::{Attempt, Event, Parent, Run};

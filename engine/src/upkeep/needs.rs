@@ -23,10 +23,12 @@ const NEEDS: &str = "
     UNION ALL SELECT value, 'a burst under `debounce` has yet to start its run; let it'
         FROM bursts, json_each(json_array(seq, deployed))";
 
-/// What a pruning also keeps, up to `?1`: pages, where credentials came from, the versions that a
+/// What a pruning also keeps, up to `?1`: pages, how credentials came to be, the versions that a
 /// rollback or `playbooks --at` can ask for, and the records that `verify` reads.
 const WORTH_KEEPING: &str = "
     SELECT seq FROM pages
+    UNION ALL SELECT seq FROM facts JOIN credentials ON data ->> 'name' = name AND seq >= since
+        WHERE type IN ('Fact.Credential.Added', 'Fact.Credential.Updated')
     UNION ALL SELECT since FROM credentials
     UNION ALL SELECT seq FROM playbooks WHERE (name, namespace) IN
         (SELECT name, namespace FROM playbooks WHERE until_seq IS NULL OR until_seq > ?1)
@@ -86,6 +88,10 @@ pub(super) fn to_keep(log: &Log, verbs: &Verbs, through: Seq, is_unseen: bool) -
             let own = "SELECT seq FROM facts WHERE cause = ? AND seq <= ?";
             pending.extend(log.rows(own, [seq, through], |row| row.get::<_, Seq>(0))?);
             pending.extend(parents(&fact));
+        } else if fact.kind == kinds::DEPLOYED {
+            // Without the fact that ended it, a log that is rebuilt from its facts would install it again.
+            let ended_by = "SELECT until_seq FROM playbooks WHERE seq = ?";
+            pending.extend(log.row(ended_by, [seq], |row| row.get::<_, Option<Seq>>(0))?.flatten());
         }
     }
     kept.retain(|&seq| seq <= through);
