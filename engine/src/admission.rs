@@ -42,6 +42,10 @@ impl Admission<'_> {
             let cause = "queue: this host has no broker; such steps fail until `[nats] url` is in its settings";
             checked.warnings.push(Problem::new("steps", cause));
         }
+        if playbook.follows_other_hosts() && !self.policy.has_broker {
+            let cause = "host: this host has no broker; it hears of no other until `[nats] url` is in its settings";
+            checked.warnings.push(Problem::new("trigger", cause));
+        }
         if !checked.errors.is_empty() {
             checked.playbook = None;
         }

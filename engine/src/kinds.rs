@@ -55,6 +55,8 @@ kinds! {
     ERASED = "Fact.Log.Erased", ["seqs"], "The payloads of these facts were erased.";
     RESTORED = "Fact.Log.Restored", ["from", "head", "held"],
         "The log was restored `from` a copy that ended at the `seq` `head`. So many unfinished runs are `held`.";
+    FLEET_RECEIVED = "Fact.Fleet.Received", ["host", "fact", "ancestors"],
+        "A `fact` of another `host` that a trigger with `host` is after. It changes nothing on this one.";
     MIRROR_DIVERGED = "Fact.Mirror.Diverged", ["host", "mirror_seq", "error"],
         "The log is not the one that its mirror holds, so the host publishes nothing.";
     RECEIVED = "Fact.Http.Received", ["route", "method", "body", "query", "headers"],

@@ -8,6 +8,7 @@ mod engine;
 mod expr;
 mod fact_filter;
 mod failure;
+mod fleet;
 #[cfg(test)]
 mod fuzz;
 mod grant;
@@ -35,6 +36,7 @@ pub use engine::{Engine, Error, Mode, Options};
 pub use expr::{FILTERS, Template, check_page, defused, render_page};
 pub use fact_filter::FactFilter;
 pub use failure::{Failure, FailureKind};
+pub use fleet::{Bookmark, Interest, RemoteFact};
 pub use grant::{Bounds, Credential, Credentials, Grant, Right, Sight};
 pub use history::{Anchors, Proof, Root, Search, Why, verify, why};
 pub use kinds::check_app_type;

@@ -3,6 +3,7 @@
 
 mod broker;
 mod desk;
+mod fleet;
 mod mirror;
 mod offers;
 mod protocol;
@@ -106,12 +107,17 @@ impl Shared {
     async fn run(self: Arc<Self>, home: Home, mode: Mode) {
         if mode == Mode::Command {
             self.engine.call_queued().await;
+            return self.publish_and_answer(home).await;
         }
+        tokio::join!(self.publish_and_answer(home), fleet::follow_all(&self));
+    }
+
+    async fn publish_and_answer(&self, home: Home) {
         let broker = Broker::reach(&self.settings, home.path(), self.engine.secrets(), &self.connecting).await;
         let broker = self.broker.get_or_init(|| broker);
         tracing::info!("connected to the broker, as host {}", self.name);
-        let mirror = OptionFuture::from(self.mirrors.then(|| mirror::keep_up(&self, broker)));
-        tokio::join!(offers::make(&self, broker), desk::Desk::serve(&self, broker), mirror);
+        let mirror = OptionFuture::from(self.mirrors.then(|| mirror::keep_up(self, broker)));
+        tokio::join!(offers::make(self, broker), desk::Desk::serve(self, broker), mirror);
     }
 
     fn is_connected(&self) -> bool {

@@ -96,7 +96,8 @@ impl Worker {
             ..Default::default()
         };
         let stream = broker.jetstream()?.get_stream(protocol::STEPS).await;
-        let stream = stream.with_context(|| format!("no stream {}, which the first host creates", protocol::STEPS))?;
+        let stream =
+            stream.with_context(|| format!("cannot open {}, which the first host creates", protocol::STEPS))?;
         Ok(stream.get_or_create_consumer(&self.queue, config).await?)
     }
 }

@@ -48,7 +48,18 @@ impl Chain {
         push_hex_line(lines, &digest);
         self.hash = Sha256::digest(&lines).into();
 
-        Fact { seq: self.seq, id, time: self.time, kind, origin, data, hash: self.hash, salt, is_erased: false }
+        Fact {
+            seq: self.seq,
+            id,
+            time: self.time,
+            kind,
+            origin,
+            data,
+            hash: self.hash,
+            salt,
+            is_erased: false,
+            host: None,
+        }
     }
 }
 

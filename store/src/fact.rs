@@ -99,6 +99,8 @@ pub struct Fact {
     pub hash: [u8; 32],
     /// Its payload was erased, and `data` only says so.
     pub is_erased: bool,
+    /// Set on a fact of another host's log, which is in this one only inside a fact of its own.
+    pub host: Option<Arc<str>>,
     pub(crate) salt: [u8; 16],
 }
 
@@ -123,6 +125,7 @@ impl Fact {
             "correlation_id" => json!(self.origin.correlation_id),
             "cause" => json!(self.origin.cause),
             "hash" => json!(hex::encode(self.hash)),
+            "host" if self.host.is_some() => json!(self.host),
             "data" => return Some(Cow::Borrowed(self.data.value())),
             _ => return self.data.value().get(name).map(Cow::Borrowed),
         }))
@@ -145,7 +148,7 @@ impl Fact {
     /// The envelope with the fields of `data` beside it.
     pub fn flattened(&self) -> Value {
         let mut fields = self.data.value().as_object().cloned().unwrap_or_default();
-        for name in Self::ENVELOPE {
+        for name in Self::ENVELOPE.into_iter().chain(self.host.as_ref().map(|_| "host")) {
             fields.extend(self.field(name).map(|value| (name.to_owned(), value.into_owned())));
         }
         Value::Object(fields)
@@ -153,7 +156,7 @@ impl Fact {
 
     /// The same envelope around other data: a view for readers, which is in no log.
     pub fn with_data(&self, data: Data) -> Self {
-        Self { kind: self.kind.clone(), origin: self.origin.clone(), data, ..*self }
+        Self { kind: self.kind.clone(), origin: self.origin.clone(), host: self.host.clone(), data, ..*self }
     }
 
     pub(crate) fn from_row(row: &rusqlite::Row) -> Result<Self> {
@@ -177,6 +180,7 @@ impl Fact {
                 data: Data::stored(row.get(9)?),
                 hash: row.get(10)?,
                 is_erased: row.get(11)?,
+                host: None,
                 salt: [0; 16],
             })
         };

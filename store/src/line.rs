@@ -81,6 +81,7 @@ impl<Text: AsRef<str>> Line<'_, Text> {
             data: Data::stored(self.data.get().to_owned()),
             hash: Hash::from_hex(&self.hash).ok()?,
             is_erased: self.digest.is_some(),
+            host: None,
             salt: [0; 16],
         })
     }

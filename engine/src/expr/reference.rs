@@ -57,7 +57,9 @@ pub(crate) fn resolve_in_fact(fact: &Fact, path: &[Segment]) -> Option<(Arc<Valu
     let Some(first) = path.first() else { return Some((Arc::new(fact.flattened()), 0)) };
     match first.key()? {
         "data" => Some((fact.data.value().clone(), 1)),
-        name if Fact::ENVELOPE.contains(&name) => Some((Arc::new(fact.field(name)?.into_owned()), 1)),
+        name if Fact::ENVELOPE.contains(&name) || name == "host" && fact.host.is_some() => {
+            Some((Arc::new(fact.field(name)?.into_owned()), 1))
+        }
         _ => Some((fact.data.value().clone(), 0)),
     }
 }

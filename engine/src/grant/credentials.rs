@@ -79,6 +79,10 @@ impl Credential {
 
     /// Whether its holder may read a fact: one of its namespace, or a shared one of a granted type.
     pub fn may_read(&self, fact: &Fact) -> bool {
+        if fact.kind == kinds::FLEET_RECEIVED {
+            let is_shown = |inside: Fact| self.is_granted(&inside) && self.may_read(&inside);
+            return self.is_granted(fact) && crate::fleet::inside(fact).is_some_and(is_shown);
+        }
         if SHARED.iter().any(|family| fact.kind.starts_with(family)) {
             return self.is_granted(fact);
         }

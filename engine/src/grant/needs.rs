@@ -25,6 +25,7 @@ pub(crate) fn needs(playbook: &Playbook) -> Vec<(String, Right)> {
 fn of_trigger(playbook: &Playbook) -> Vec<Right> {
     let events = playbook.trigger.iter().filter(|trigger| trigger.schedule.is_none());
     let events = events.flat_map(|trigger| &trigger.pattern.events).filter(|event| *event != kinds::RECEIVED);
+    let events = events.chain(playbook.trigger.iter().flat_map(|trigger| &trigger.remote).flat_map(|it| &it.events));
     let secret = playbook.auth().secret().map(|key| Right::Secret(key.into()));
     events.cloned().map(Right::Event).chain(secret).collect()
 }

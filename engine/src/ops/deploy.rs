@@ -404,6 +404,9 @@ pub(crate) fn why_not_run(playbook: &Playbook, deployed: &Fact) -> Option<String
     if playbook.request_pattern().is_some() {
         return Some("it answers a route or a tool, so it runs only when called".into());
     }
+    if playbook.follows_other_hosts() {
+        return Some("it reacts to other hosts, and the fact of a deploy is this one's".into());
+    }
     let reads = playbook.required_reads("trigger");
     let lacking = reads.iter().find(|read| read.look_up(&TriggerScope(deployed), |_| ()).is_none())?;
     Some(format!("it reads `{lacking}`, which the fact of a deploy lacks"))

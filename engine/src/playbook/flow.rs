@@ -30,7 +30,7 @@ pub(super) fn check(playbook: &Playbook, problems: &mut Problems) {
     let flow = Flow { playbook, trigger: shape::of_trigger(playbook), outputs, earlier: earlier_steps(playbook) };
 
     if let Some(trigger) = &playbook.trigger {
-        for (path, _) in &trigger.pattern.filter {
+        for (path, _) in &trigger.written().filter {
             let keys: Vec<_> = path.split('.').map(|key| Segment::Key(key.into())).collect();
             problems.accept("trigger", &format!("filter.{path}"), shape::follow(&flow.trigger, &keys));
         }

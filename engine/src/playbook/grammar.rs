@@ -44,6 +44,8 @@ pub(super) struct PlaybookKeys {
 pub(super) struct TriggerKeys {
     /// A fact type, a glob such as `Fact.Playbook.*`, or a list of them.
     pub event: Option<Names>,
+    /// Takes the facts of other hosts in place of this one's: a name, a list, or `"*"` for all. `trigger.host` says whose.
+    pub host: Option<Names>,
     /// Dotted paths into the fact, each with the value that it must have. A list means any of these.
     pub filter: Option<Map<String, Value>>,
     /// A `${...}` over `trigger` that must be true.

@@ -1,14 +1,16 @@
 //! Whether a fact matches a trigger, and under which keys. It depends on the playbook and the fact
 //! alone, so recorded facts can be put through it again.
 
+use std::sync::Arc;
+
 use factline_store::{Fact, scalar_text};
 use jiff::Timestamp;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::{Playbook, Trigger, Window};
-use crate::Failure;
 use crate::expr::TriggerScope;
+use crate::{Failure, fleet};
 
 /// Room for a whole body of the default size, which can stand in for a missing id.
 const LONGEST_KEY: usize = 8 << 20;
@@ -33,19 +35,29 @@ impl Playbook {
         if trigger.schedule.is_some() && *fact.origin.namespace != *namespace {
             return None;
         }
+        let (time, inside) = (fact.time, trigger.remote.as_ref().map(|_| fleet::inside(fact)));
+        let fact = match &inside {
+            Some(inside) => inside.as_ref().filter(|inside| trigger.written().matches(inside))?,
+            None => fact,
+        };
         match trigger.condition.as_ref().map(|condition| condition.holds(&TriggerScope(fact))) {
             Some(Ok(false)) => None,
             Some(Err(failure)) => Some(Err(failure)),
-            _ => Some(self.keys(trigger, namespace, fact)),
+            _ => Some(self.keys(trigger, namespace, fact, time)),
         }
     }
 
-    fn keys(&self, trigger: &Trigger, namespace: &str, fact: &Fact) -> Result<Match, Failure> {
+    /// What `trigger` is in a run that this fact sets off.
+    pub(crate) fn view_of(&self, fact: Arc<Fact>) -> Arc<Fact> {
+        self.follows_other_hosts().then(|| fleet::inside(&fact)).flatten().map_or(fact, Arc::new)
+    }
+
+    fn keys(&self, trigger: &Trigger, namespace: &str, fact: &Fact, time: Timestamp) -> Result<Match, Failure> {
         let evaluate = |window: &Window, place: &str| {
             let value = window.key.evaluate(&TriggerScope(fact), LONGEST_KEY);
             let value = value.map_err(|failure| Failure { message: format!("{place}: {failure}"), ..failure })?;
             let digest = Sha256::digest(format!("{namespace}/{}:{}", self.name, scalar_text(&value)));
-            Ok::<_, Failure>((value, Keyed { key: hex::encode(&digest[..16]), until: window.length.after(fact.time) }))
+            Ok::<_, Failure>((value, Keyed { key: hex::encode(&digest[..16]), until: window.length.after(time) }))
         };
         let dedupe = trigger.dedupe.as_ref().map(|window| evaluate(window, "dedupe")).transpose()?;
         let debounce = trigger.debounce.as_ref().map(|window| evaluate(window, "debounce_key")).transpose()?;

@@ -60,7 +60,10 @@ pub struct Playbook {
 
 #[derive(Debug, Default)]
 pub(crate) struct Trigger {
+    /// Over this host's log.
     pub pattern: Pattern,
+    /// With `host`, `pattern` is for `Fact.Fleet.Received`, and this for the fact inside.
+    pub remote: Option<Pattern>,
     pub condition: Option<Condition>,
     /// How many of its own runs may stand among a new run's ancestors.
     pub max_depth: usize,
@@ -68,6 +71,13 @@ pub(crate) struct Trigger {
     pub schedule: Option<Schedule>,
     pub dedupe: Option<Window>,
     pub debounce: Option<Window>,
+}
+
+impl Trigger {
+    /// Its `event` and `filter`.
+    pub fn written(&self) -> &Pattern {
+        self.remote.as_ref().unwrap_or(&self.pattern)
+    }
 }
 
 /// A time within which facts with the same key count as one.
@@ -121,6 +131,10 @@ impl Playbook {
         match (&self.tool, &self.trigger) {
             (Some(_), _) => "tool".into(),
             (None, Some(Trigger { schedule: Some(schedule), .. })) => schedule.to_string(),
+            (None, Some(Trigger { remote: Some(remote), pattern, .. })) => {
+                let hosts = pattern.allowed("host").map_or("other hosts".into(), |hosts| hosts.join(", "));
+                format!("{} on {hosts}", remote.events.join(", "))
+            }
             (None, Some(trigger)) => trigger.pattern.events.join(", "),
             (None, None) => "none".into(),
         }
@@ -203,6 +217,10 @@ impl Playbook {
     /// A step's `with`, and the `mcp_servers` that it names.
     pub(crate) fn templates_of<'p>(&'p self, step: &'p Step) -> impl Iterator<Item = &'p Template> {
         step.servers.iter().filter_map(|name| self.servers.get(name)).chain([&step.with])
+    }
+
+    pub(crate) fn follows_other_hosts(&self) -> bool {
+        self.trigger.as_ref().is_some_and(|trigger| trigger.remote.is_some())
     }
 
     pub(crate) fn uses_queues(&self) -> bool {

@@ -16,7 +16,7 @@ pub(super) fn of_trigger(playbook: &Playbook) -> Value {
     match &playbook.trigger {
         None => fields.push("body"),
         Some(trigger) => {
-            for (known, open) in trigger.pattern.events.iter().map(|event| kinds::matching(event)) {
+            for (known, open) in trigger.written().events.iter().map(|event| kinds::matching(event)) {
                 if open || known.is_empty() {
                     return json!(true);
                 }
@@ -27,7 +27,9 @@ pub(super) fn of_trigger(playbook: &Playbook) -> Value {
     if fields.is_empty() {
         return json!(true);
     }
-    let mut shape = with_fields(fields.iter().copied().chain(Fact::ENVELOPE));
+    let mut shape = with_fields(
+        fields.iter().copied().chain(Fact::ENVELOPE).chain(playbook.follows_other_hosts().then_some("host")),
+    );
     shape["properties"]["data"] = with_fields(fields);
     shape
 }

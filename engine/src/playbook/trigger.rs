@@ -15,7 +15,8 @@ const DEDUPE_FOR: Period = Period::seconds(30 * DAY);
 const LONGEST_WINDOW: Period = Period::seconds(365 * DAY);
 
 /// Keys that mean nothing without one of some others.
-const COMPANIONS: [(&str, &[&str]); 8] = [
+const COMPANIONS: [(&str, &[&str]); 9] = [
+    ("host", &["event"]),
     ("filter", &["event"]),
     ("auth", &["event"]),
     ("dedupe", &["event"]),
@@ -37,6 +38,10 @@ pub(super) fn read(written: &Value, name: &str, problems: &mut Problems) -> Trig
         true => Pattern::new(vec![kinds::FIRED.into()], &Map::from_iter([("playbook".into(), json!(name))])),
         false => read_pattern(keys.event.map(Vec::from).unwrap_or_default(), keys.filter, problems),
     };
+    let (pattern, remote) = match keys.host {
+        Some(hosts) => (read_hosts(hosts.into(), &pattern, problems), Some(pattern)),
+        None => (pattern, None),
+    };
     let auth = keys.auth.map(|written| auth::read(&written, &pattern, problems)).unwrap_or_default();
     let condition = keys.condition.and_then(|written| problems.accept(PLACE, "if", Condition::parse(&written)));
     let dedupe = keys.dedupe.map(|key| Window {
@@ -48,7 +53,7 @@ pub(super) fn read(written: &Value, name: &str, problems: &mut Problems) -> Trig
         length: read_length(length, "debounce", problems),
     });
     let max_depth = keys.max_depth.map_or(1, |depth| usize::from(depth).max(1));
-    Trigger { pattern, condition, max_depth, auth, schedule, dedupe, debounce }
+    Trigger { pattern, remote, condition, max_depth, auth, schedule, dedupe, debounce }
 }
 
 fn check_combination(written: &Map<String, Value>, problems: &mut Problems) {
@@ -64,6 +69,20 @@ fn check_combination(written: &Map<String, Value>, problems: &mut Problems) {
     for (key, companions) in COMPANIONS.iter().filter(|(key, companions)| has(key) && !companions.iter().any(has)) {
         problems.error(PLACE, format!("{key}: goes only with `{}`; remove it", companions.join("` or `")));
     }
+}
+
+fn read_hosts(hosts: Vec<String>, remote: &Pattern, problems: &mut Problems) -> Pattern {
+    if hosts.is_empty() {
+        problems.error(PLACE, "host: an empty list matches nothing; name a host, or write \"*\" for all");
+    }
+    for host in hosts.iter().filter(|host| *host != "*") {
+        problems.accept(PLACE, "host", super::check_slug(host));
+    }
+    if remote.events == [kinds::FLEET_RECEIVED] {
+        problems.error(PLACE, "event: what a host has received is not passed on; name the type of the fact itself");
+    }
+    let named = hosts.iter().all(|host| host != "*").then(|| ("host".to_owned(), json!(hosts)));
+    Pattern::new(vec![kinds::FLEET_RECEIVED.into()], &named.into_iter().collect())
 }
 
 fn read_key(written: String, key: &str, problems: &mut Problems) -> Template {

@@ -58,6 +58,11 @@ fn explain(text: &str, error: &serde_yaml::Error, limits: &Limits) -> Problem {
         "; leave out the Markdown fence"
     } else if text.lines().take(number).skip(number.saturating_sub(2)).any(|near| near.contains(LOOKALIKES)) {
         "; this line or the one above holds a non-breaking space or a curly quote, so type it again"
+    } else if [": *", "[*"]
+        .iter()
+        .any(|start| line.split(start).skip(1).any(|rest| !rest.starts_with(char::is_alphanumeric)))
+    {
+        "; put quotes around a value that starts with `*`"
     } else if line.contains("${") && (cause.contains("flow") || cause.contains("mapping values")) {
         "; put quotes around a value with `${...}` when it stands inside `{...}` or `[...]`, or holds `: `"
     } else if cause.contains("mapping values are not allowed") {

@@ -34,6 +34,9 @@ impl Rebuild {
                 super::follow(&fact).into_iter().try_for_each(|statement| self.import.execute(statement))?;
             }
         }
+        for fact in self.facts(&[kinds::FLEET_RECEIVED]) {
+            crate::fleet::bookmark_after(&fact?).into_iter().try_for_each(|mark| self.import.execute(mark))?;
+        }
         self.runs(verbs)?;
         let shared = earlier.map_or(Ok(0), |earlier| self.last_shared_with(earlier))?;
         let earlier = earlier.filter(|_| shared > 0);
@@ -158,7 +161,7 @@ impl Rebuild {
         for fact in self.facts(&["Fact.Credential.*"]) {
             let fact = fact?;
             let mut grant = fact.data.value().as_object().cloned().unwrap_or_default();
-            let Some(Value::String(name)) = grant.remove("name") else {
+            let Some(Value::String(name)) = grant.shift_remove("name") else {
                 // It may have narrowed or revoked any of them.
                 for (name, (.., grant)) in live.iter_mut().filter(|_| fact.kind != kinds::CREDENTIAL_ADDED) {
                     self.warnings.push(format!("fact {} is erased; check the grant of credential {name}", fact.seq));
@@ -166,7 +169,7 @@ impl Rebuild {
                 }
                 continue;
             };
-            let changed = grant.remove("changed").unwrap_or_default();
+            let changed = grant.shift_remove("changed").unwrap_or_default();
             let keeps_password = changed.as_array().is_some_and(|changed| !changed.contains(&json!("password")));
             let (since, password, _) = live.remove(&name).unwrap_or((fact.seq, fact.seq, Value::Null));
             if fact.kind != kinds::CREDENTIAL_REVOKED {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use factline_store::{Fact, Log, Seq, Source};
 use serde_json::Value;
 
-use crate::lineage::lineage;
+use crate::lineage::ancestors;
 use crate::playbook::compile;
 use crate::run::Header;
 use crate::scheduler::{CURSOR, handled_key};
@@ -126,7 +126,7 @@ impl<'h> History<'h> {
             Some(cause) if !opens_run(fact) => self.log.get(cause)?.and_then(|cause| header_of(&cause)),
             _ => header_of(fact),
         };
-        let ancestors = maker.map(|maker| lineage(&maker, &fact.origin.namespace)).unwrap_or_default();
+        let ancestors = ancestors(fact, maker.as_ref());
         Ok(ancestors.iter().filter(|ancestor| ***ancestor == self.name.to_string()).count())
     }
 

@@ -133,6 +133,7 @@ impl Run {
     /// A run that has not started.
     pub fn new(header: Arc<Header>, playbook: Arc<Playbook>, trigger: Arc<Fact>) -> Self {
         let steps = playbook.steps.iter().map(|_| Progress::default()).collect();
+        let trigger = playbook.view_of(trigger);
         let (status, started_at) = (Status::Queued, Timestamp::UNIX_EPOCH);
         Self {
             header,

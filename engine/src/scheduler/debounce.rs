@@ -6,7 +6,7 @@ use factline_store::{Fact, Seq, statement};
 use jiff::Timestamp;
 
 use super::{Launch, Scheduler, Timer};
-use crate::lineage::lineage;
+use crate::lineage::ancestors;
 use crate::playbook::Keyed;
 use crate::{Deployment, Error, Mode, Name};
 
@@ -72,7 +72,7 @@ impl Scheduler {
             true => Launch::on(&installed, fact.clone()),
             false => Launch::on(&Deployment::from_fact(&deployed, &self.shared.verbs, None)?, fact.clone()),
         };
-        let ancestors = self.maker_of(&fact).map(|maker| lineage(&maker, &fact.origin.namespace)).unwrap_or_default();
+        let ancestors = ancestors(&fact, self.maker_of(&fact).as_deref());
         self.start(Launch { ancestors, ..launch })?;
         Ok(())
     }

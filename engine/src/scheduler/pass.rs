@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use factline_store::{Draft, Fact, Origin, Source};
 use serde_json::json;
+use uuid::Uuid;
 
 use super::{Launch, Scheduler, Unseen};
-use crate::lineage::lineage;
+use crate::lineage::ancestors;
 use crate::playbook::Match;
 use crate::run::Header;
 use crate::{Bounds, Deployment, Failure, Mode, Name, Right, kinds};
@@ -55,10 +56,10 @@ impl Scheduler {
             return;
         }
         let maker = maker.or_else(|| self.maker_of(fact));
-        let ancestors = maker.as_ref().map(|maker| lineage(maker, &fact.origin.namespace)).unwrap_or_default();
+        let ancestors = ancestors(fact, maker.as_deref());
         for (found, deployment) in matched {
-            if let Some(maker) = maker.as_ref().filter(|_| is_loop(&deployment, &ancestors)) {
-                self.suppress(&deployment, fact, maker, &ancestors);
+            if is_loop(&deployment, &ancestors) {
+                self.suppress(&deployment, fact, maker.as_ref().map(|maker| maker.run), &ancestors);
                 continue;
             }
             let found = self.check_route_secret(&deployment).and(found);
@@ -112,9 +113,8 @@ impl Scheduler {
         serde_json::from_str(first.data.text()).ok().filter(|_| is_first(&first))
     }
 
-    fn suppress(&mut self, deployment: &Deployment, fact: &Fact, maker: &Header, ancestors: &[Arc<str>]) {
-        let data =
-            json!({"run": maker.run, "playbook": deployment.name.name, "trigger": fact.seq, "ancestors": ancestors});
+    fn suppress(&mut self, deployment: &Deployment, fact: &Fact, run: Option<Uuid>, ancestors: &[Arc<str>]) {
+        let data = json!({"run": run, "playbook": deployment.name.name, "trigger": fact.seq, "ancestors": ancestors});
         let origin = Origin { correlation_id: fact.origin.correlation_id, ..Origin::system() };
         let origin = origin.in_namespace(deployment.name.namespace.clone()).caused_by(fact.seq);
         Draft::new(kinds::RUN_SUPPRESSED, origin, &data).into_iter().for_each(|draft| drop(self.append(draft)));

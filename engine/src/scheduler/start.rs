@@ -115,7 +115,7 @@ impl Scheduler {
         let Launch { playbook, mut header, origin, trigger, ancestors, mut fault, private } = launch;
         (header.run, header.ancestors) = (Uuid::now_v7(), ancestors);
         let trigger_given = |first: &Fact, header: &Header| match &trigger {
-            Some(trigger) => Ok(trigger.clone()),
+            Some(trigger) => Ok(playbook.view_of(trigger.clone())),
             None => called_with(header.input.as_ref().unwrap_or(&Value::Null), &playbook, first),
         };
 

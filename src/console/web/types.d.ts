@@ -71,7 +71,7 @@ interface Version {
 
 interface Secret { key: string; written_at: string | null; written_by: string | null; used_by: string[] }
 
-type GrantList = "tools" | "verbs" | "secrets" | "hosts" | "tables" | "events";
+type GrantList = "tools" | "verbs" | "secrets" | "hosts" | "tables" | "events" | "queues";
 interface Grant extends Record<GrantList, string[]> {
   read: boolean; approve: boolean; deploy: boolean; review: boolean; namespace: string | null;
 }

@@ -18,6 +18,7 @@ const LISTS = [
   ["hosts", "Hosts", "api.example.com"],
   ["tables", "Tables", "orders"],
   ["events", "Events", "Fact.App.Order.*"],
+  ["queues", "Queues", "images"],
 ];
 
 /** @param {Partial<Grant>} grant @returns {[string, Child][]} */

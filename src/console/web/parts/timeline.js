@@ -18,6 +18,7 @@ export const tokens = (usage) =>
 function awaited(wait) {
   if (wait.approval) return "waits for a person";
   if (wait.event) return `waits for ${text(wait.event.events?.join(", "))}`;
+  if (wait.queue) return `waits for a worker on queue ${text(wait.queue)}`;
   const until = (wait.sleep ?? wait.round)?.until;
   return until ? `waits until ${moment(until)}` : wait.run && "waits for another run";
 }
@@ -36,6 +37,7 @@ function labels(row) {
     h("span.muted", row.kind === "tool" ? "tool call" : (waits || began.verb)),
     began.attempt > 1 && tag(`attempt ${began.attempt}`),
     spent,
+    ended.worker && tag(`on ${text(ended.worker).split("/")[0]}`),
   ];
 }
 
