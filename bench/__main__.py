@@ -16,6 +16,7 @@ from bench import (
     soak,
     steps,
     waiting,
+    workers,
     workflow,
 )
 from bench.host import ROOT, HostError
@@ -31,6 +32,7 @@ SCENARIOS: dict[str, Callable[[Options], Iterable[Row]]] = {
     "for_each": for_each.measure,
     "history": history.measure,
     "workflow": workflow.measure,
+    "workers": workers.measure,
     "soak": soak.measure,
     "backtest": backtest.measure,
 }

@@ -37,6 +37,7 @@ mod reload;
 mod replies;
 mod route_auth;
 mod runs;
+mod scaling;
 mod schedules;
 mod secrets;
 mod servers;

@@ -79,7 +79,8 @@ impl Broker {
     }
 
     pub fn with<T>(&self, work: impl AsyncFnOnce(Context) -> T) -> T {
-        self.runtime.block_on(async { work(jetstream::new(async_nats::connect(self.url()).await.unwrap())).await })
+        let nodes: Vec<_> = self.url().split(',').map(String::from).collect();
+        self.runtime.block_on(async { work(jetstream::new(async_nats::connect(nodes).await.unwrap())).await })
     }
 
     /// Gathers all that crosses the broker from now on.
@@ -104,6 +105,31 @@ impl Broker {
         let publish =
             async |context: Context| context.publish(subject.to_owned(), payload.into()).await.ok()?.await.ok();
         eventually("a stream for the subject", || self.with(publish));
+    }
+
+    /// The subject, the part and the `seq` of each message in a host's mirror.
+    pub fn mirrored(&self, host: &str) -> Vec<(String, String, i64)> {
+        let name = format!("FACTLINE_FACTS_{host}");
+        let read = async |context: Context| {
+            let (stream, mut all) = (context.get_stream(&name).await.ok()?, Vec::new());
+            let state = &stream.cached_info().state;
+            for position in state.first_sequence..=state.last_sequence {
+                let message = stream.get_raw_message(position).await.ok()?;
+                let header = |name: &str| message.headers.get(name).unwrap().to_string();
+                all.push((
+                    message.subject.to_string(),
+                    header("Factline-Part"),
+                    header("Factline-Seq").parse().unwrap(),
+                ));
+            }
+            Some(all)
+        };
+        eventually("the mirror", || self.with(read))
+    }
+
+    /// Whether any file of any node holds `text`.
+    pub fn stores(&self, text: &str) -> bool {
+        Command::new("grep").args(["-rqF", text]).arg(self.folder.path()).status().unwrap().success()
     }
 
     /// None while there is no such stream, or it has no leader.

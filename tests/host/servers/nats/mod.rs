@@ -2,7 +2,11 @@
 
 mod access;
 mod broker;
+mod cluster;
+mod fleet;
+mod mirror;
 mod outages;
+mod replay;
 mod workers;
 
 use std::process::Stdio;
@@ -10,7 +14,7 @@ use std::process::Stdio;
 use broker::Broker;
 use serde_json::Value;
 
-use crate::support::{Home, Host, PATIENCE, Process, column, eventually, on_route};
+use crate::support::{Home, Host, PATIENCE, Process, Submit, column, eventually, on_route};
 
 /// A running `factline worker`. Dropping it is `kill -9`.
 pub struct Worker {
@@ -59,6 +63,41 @@ fn step_facts(host: &Host) -> Vec<String> {
 #[track_caller]
 fn await_log(read: impl Fn() -> String, text: &str) {
     eventually(text, || read().contains(text).then_some(()));
+}
+
+#[track_caller]
+fn as_admin(host: &Host, path: &str) -> String {
+    let admin = host.credential("admin.credential");
+    let (user, password) = admin.split_once(':').unwrap();
+    host.request(reqwest::Method::GET, path).basic_auth(user, Some(password)).submit().expect(200).text
+}
+
+#[track_caller]
+fn await_metric(host: &Host, line: &str) {
+    await_log(|| as_admin(host, "/metrics"), &format!("\nfactline_{line}\n"));
+}
+
+/// Every column of every fact.
+fn rows_of(home: &Home) -> Vec<Vec<rusqlite::types::Value>> {
+    table(home, "SELECT * FROM facts")
+}
+
+fn table(home: &Home, sql: &str) -> Vec<Vec<rusqlite::types::Value>> {
+    let db = home.database("facts.db");
+    let mut select = db.prepare(sql).unwrap();
+    let columns = select.column_count();
+    select.query_map([], |row| (0..columns).map(|at| row.get(at)).collect()).unwrap().map(Result::unwrap).collect()
+}
+
+/// A new home from the mirror, once it is seen to hold all that `lost` does.
+#[track_caller]
+fn restored(broker: &Broker, lost: &Home, arguments: &[&str]) -> Home {
+    let home = Home::absent().settings("");
+    home.cli(&[&["restore", "--nats", &broker.url()], arguments].concat()).expect(0);
+    home.cli(&["verify"]).expect(0);
+    let (before, after) = (rows_of(lost), rows_of(&home));
+    assert!(after.len() > before.len() && after[..before.len()] == before, "the mirror is not the log");
+    home
 }
 
 fn host_log(host: &Host) -> String {

@@ -1,7 +1,7 @@
 use serde_json::json;
 
-use super::{Broker, only, queued, step_facts};
-use crate::support::{Peer, echo, eventually};
+use super::{Broker, as_admin, await_metric, only, queued, step_facts};
+use crate::support::{Peer, assert_mentions, echo, eventually};
 
 #[test]
 #[ignore = "needs servers"]
@@ -16,11 +16,20 @@ fn with_the_broker_down_local_playbooks_go_on_and_queued_steps_wait() {
     }
     assert_eq!(host.post("local", json!({"a": 1})).expect(200).json(), json!({"a": 1}));
 
+    await_metric(&host, "nats_connected 0");
+    await_metric(&host, r#"queue_steps{queue="far",state="waiting"} 4"#);
+    await_metric(&host, &format!("mirror_lag_facts {}", host.facts("*").len()));
+    assert_mentions(
+        &as_admin(&host, "/api/overview"),
+        &["cannot be reached", "mirror lags by", "4 waiting for a worker"],
+    );
+
     drop(host);
     let host = home.serve();
     let _worker = broker.worker(&[]);
     broker.start(0);
     host.await_facts("Fact.Run.Completed", 5);
+    await_metric(&host, "mirror_lag_facts 0");
     assert!(host.facts("Fact.Step.Failed").is_empty());
 }
 
