@@ -25,6 +25,12 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Command {
+    /// List those that wait, as with no command
+    List {
+        /// List the decided ones too
+        #[arg(long)]
+        all: bool,
+    },
     /// Print a proposal's diff, the rights that it needs, and its backtest
     Show { id: Seq },
     /// Make the change that was proposed
@@ -44,6 +50,7 @@ struct Decision {
 pub async fn run(home: Home, args: Args, out: Output) -> Result<()> {
     match args.command {
         None => list(&home, args.all, out),
+        Some(Command::List { all }) => list(&home, all || args.all, out),
         Some(Command::Show { id }) => show(&home, id, out),
         Some(Command::Accept(decision)) => decide(home, decision, true, out).await,
         Some(Command::Reject(decision)) => decide(home, decision, false, out).await,
@@ -72,7 +79,10 @@ fn list(home: &Home, all: bool, out: Output) -> Result<()> {
 }
 
 fn show(home: &Home, id: Seq, out: Output) -> Result<()> {
-    let found = proposals(&home.read_log()?, true)?.into_iter().find(|one| one.id == id);
+    let log = home.read_log()?;
+    let among = |decided| proposals(&log, decided).map(|all| all.into_iter().find(|one| one.id == id));
+    // Those that wait are few, however many have been decided.
+    let found = among(false).transpose().or_else(|| among(true).transpose()).transpose()?;
     let one = json!(found.with_context(|| format!("there is no proposal {id}; `factline proposals` lists them"))?);
     let [status, by, action] = ["status", "by", "action"].map(|field| text(&one, field));
     let mut lines = vec![format!("Proposal {id} ({status}), by {by}: {action} {}", playbook(&one))];

@@ -16,6 +16,7 @@ mod report;
 mod rerun;
 mod stage;
 mod testing;
+mod withheld;
 mod world;
 
 use factline_store::scalar_text;

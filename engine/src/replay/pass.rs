@@ -18,10 +18,11 @@ use super::history::{History, PastRun};
 use super::recording::Recording;
 use super::report::{BacktestReport, Difference, Verdict};
 use super::stage::Stage;
+use super::withheld::Withheld;
 use crate::ops::why_not_run;
 use crate::run::{Header, Run};
 use crate::scheduler::called_with;
-use crate::{Error, Failure, Playbook, kinds};
+use crate::{Error, Failure, FailureKind, Playbook, kinds};
 
 pub(super) struct Pass<'p> {
     pub candidate: Arc<Playbook>,
@@ -41,6 +42,7 @@ pub(super) struct Pass<'p> {
 
 impl Pass<'_> {
     pub fn read_log(&mut self) -> Result<(), Error> {
+        let withheld = Withheld::read(&mut self.history, &self.candidate)?;
         let trigger = self.candidate.trigger.as_ref().filter(|_| !self.removes);
         let events = trigger.iter().flat_map(|trigger| trigger.pattern.events.clone());
         let kinds = events.chain([kinds::RUN_STARTED.into(), kinds::RUN_QUEUED.into()]).collect();
@@ -65,7 +67,7 @@ impl Pass<'_> {
                 self.meet_run(&past)?;
             }
             if !self.removes {
-                self.meet_trigger(fact)?;
+                self.meet_trigger(fact, &withheld)?;
             }
         }
         self.end_bursts(Timestamp::MAX)
@@ -78,7 +80,7 @@ impl Pass<'_> {
         Ok(())
     }
 
-    fn meet_trigger(&mut self, fact: Arc<Fact>) -> Result<(), Error> {
+    fn meet_trigger(&mut self, fact: Arc<Fact>, withheld: &Withheld) -> Result<(), Error> {
         let (candidate, history) = (self.candidate.clone(), &self.history);
         let Some(trigger) = candidate.trigger.as_ref().filter(|it| it.pattern.accepts_kind(&fact.kind)) else {
             return Ok(());
@@ -92,7 +94,9 @@ impl Pass<'_> {
         let found = candidate.matches(&history.name.namespace, &fact);
         let is_due = || candidate.schedule().is_none_or(|schedule| is_on_time(schedule, &fact));
         let Some(found) = found.filter(|_| is_due()) else { return Ok(()) };
-        if history.depth_of(&fact)? >= trigger.max_depth {
+        // A host that came late to a fact went by the grant of that later time.
+        if history.depth_of(&fact)? >= trigger.max_depth || withheld.includes(&fact) && history.run_on(&fact)?.is_none()
+        {
             return Ok(());
         }
         let found = match found {
@@ -203,7 +207,10 @@ impl Pass<'_> {
         Ok(match Recording::read(&self.history, past, version, before, self.stage.limits())? {
             Err(cause) => Verdict::unreadable(cause),
             Ok(past) if past.failed_to_load() => Verdict::unreadable("the host could not load it"),
-            Ok(past) => judge(&self.stage, run, fault, Some(&past), self.has_room()),
+            Ok(past) => {
+                let fault = denial_of_auth(&past.run, &self.candidate).or(fault);
+                judge(&self.stage, run, fault, Some(&past), self.has_room())
+            }
         })
     }
 
@@ -237,4 +244,11 @@ impl Pass<'_> {
             changes,
         }));
     }
+}
+
+/// A run whose builder had lost the route's secret failed before its first step, as one with the same `auth` would.
+fn denial_of_auth(recorded: &Run, candidate: &Playbook) -> Option<Failure> {
+    let cause = recorded.failure.as_ref().filter(|cause| cause.step.is_none() && cause.kind == FailureKind::Denied)?;
+    let message = cause.error.strip_prefix("trigger: ").filter(|_| recorded.playbook.auth() == candidate.auth())?;
+    Some(FailureKind::Denied.because(message))
 }
