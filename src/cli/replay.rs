@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
 use factline_engine::{
-    Backtest, BacktestReport, Catalog, Difference, Error, Limits, Playbook, Problem, Verbs, run_tests,
+    Backtest, BacktestReport, Catalog, Difference, Error, Limits, Playbook, Problem, Verbs, check_slug, run_tests,
 };
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -25,7 +25,7 @@ pub struct BacktestArgs {
     #[arg(long, value_name = "T", value_parser = parse_time)]
     since: Option<Timestamp>,
     /// [default: where a playbook of that name is installed, or else local]
-    #[arg(long)]
+    #[arg(long, value_parser = parse_namespace)]
     namespace: Option<String>,
     /// The most differences to show
     #[arg(long, value_name = "N", default_value_t = 100)]
@@ -37,6 +37,10 @@ pub struct TestArgs {
     /// [default: the home's playbooks]
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
+}
+
+fn parse_namespace(text: &str) -> Result<String, String> {
+    check_slug(text).map(|()| text.to_owned())
 }
 
 fn compile(text: Result<String, String>, verbs: &Verbs, limits: &Limits) -> Result<Arc<Playbook>, Vec<String>> {

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use factline_engine::{Changed, Credential, Deploy, Error, Granted};
-use factline_store::{Origin, Seq};
+use factline_engine::{Changed, Credential, Deploy, Error, Granted, suggestion};
+use factline_store::{Origin, Seq, glob_matches};
 use serde_json::{Map, Value, json};
 
 use super::operation::change_result;
@@ -47,6 +47,11 @@ impl Host {
     fn granted(&self, mut granted: Granted, password: Option<String>) -> Value {
         if granted.credential.grant.deploy && !self.settings().mcp.deploy.enabled {
             granted.warnings.push("the deploy tools are off; set `enabled = true` under `[mcp.deploy]`".into());
+        }
+        let published = self.tools();
+        let names = || published.iter().map(|tool| tool.name.as_str());
+        for glob in granted.credential.grant.tools.iter().filter(|glob| !names().any(|name| glob_matches(glob, name))) {
+            granted.warnings.push(format!("--tools: no tool matches `{glob}` yet{}", suggestion(glob, names())));
         }
         let mut result = json!(granted);
         if let Some(password) = password {

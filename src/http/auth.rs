@@ -39,7 +39,7 @@ pub fn identify(host: &Host, request: &Parts) -> Result<Option<Identity>, Refusa
         if deploys == Some(true) {
             attempt.count_guess();
         }
-        return Err(Refusal::needs_basic("the credential is wrong"));
+        return Err(Refusal::needs_basic("the credential is wrong, or was revoked"));
     };
     attempt.admit(&identity.user)?;
     Ok(Some(identity))
@@ -156,7 +156,8 @@ impl<'a> Attempt<'a> {
 }
 
 impl Refusal {
-    const HOW_TO_SIGN_IN: &str = "send the whole of secrets/edge.credential as the Basic `user:password`";
+    const HOW_TO_SIGN_IN: &str = "send the whole of secrets/edge.credential, or of what `factline credential add` \
+                                  printed, as the Basic `user:password`";
 
     pub fn needs_basic(error: &str) -> Self {
         Self::unauthorized(format!("{error}; {}", Self::HOW_TO_SIGN_IN))

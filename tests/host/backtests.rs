@@ -173,6 +173,7 @@ fn bad_input_is_refused_with_its_cause() {
     let home = Home::new();
     home.on_yaml("backtest", "name: a", &[]).expect(1).mentions(&["playbook.yaml", "steps: missing"]);
     home.on_yaml("backtest", echo("a"), &["--since", "soon"]).expect(2);
+    home.on_yaml("backtest", echo("a"), &["--namespace", "Shop!"]).expect(2).mentions(&["slug"]);
     home.cli(&["backtest", "absent.yaml"]).expect(1).mentions(&["cannot be read"]);
     assert_eq!(counts(&home.backtest(&echo("a"), &[])), [0, 0, 0]);
     for namespace in ["one", "two"] {

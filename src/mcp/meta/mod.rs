@@ -16,6 +16,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
+use crate::home::Role;
 use crate::host::{Host, Operation};
 use crate::http::Identity;
 use entry::Entry;
@@ -125,9 +126,14 @@ fn leave_out_if_larger(value: &mut Value, room: usize) {
 
 /// The identity, if it may use the meta-tools, or else what it takes.
 fn admit<'i>(host: &Host, identity: Option<&'i Identity>) -> Result<&'i Identity, &'static str> {
-    let identity = identity
-        .filter(|identity| identity.may_deploy())
-        .ok_or("needs the deploy credential; send the whole of secrets/mcp-deploy.credential as Basic auth")?;
+    let identity = match identity {
+        Some(identity) if identity.may_deploy() => identity,
+        // Its holder was given less on purpose, and is not to be sent looking for more.
+        Some(identity) if identity.role == Role::Scoped => {
+            return Err("needs a deploy credential; an operator can grant this one --deploy");
+        }
+        _ => return Err("needs the deploy credential; send the whole of secrets/mcp-deploy.credential as Basic auth"),
+    };
     match host.settings().mcp.deploy.enabled {
         true => Ok(identity),
         false => Err("is off; set `enabled = true` under `[mcp.deploy]` in application.toml"),

@@ -14,7 +14,8 @@ fn an_operator_credential_has_only_its_tools_and_changes_with_no_restart() {
     assert_eq!(host.facts("Fact.Http.Received")[0]["actor"], "ops");
     ops.call("wipe", json!({})).error(&["no tool", "--tools"]);
     assert!(!ops.call("wipes", json!({})).error(&["no tool"]).contains("did you mean"));
-    ops.call("list-playbooks", json!({})).error(&["deploy credential"]);
+    assert!(!ops.call("list-playbooks", json!({})).error(&["deploy credential", "--deploy"]).contains("secrets/"));
+    host.cli(&["credential", "update", "ops", "--tools", "wipes"]).expect(0).mentions(&["--tools", "mean `wipe`"]);
 
     credential(&host, "update ops --tools wipe --read");
     assert_eq!(ops.tool_names(), ["wipe"]);
@@ -26,13 +27,13 @@ fn an_operator_credential_has_only_its_tools_and_changes_with_no_restart() {
     host.cli(&["credential", "list"]).mentions(&["--tools wipe --read"]);
 
     credential(&host, "revoke ops");
-    host.on_edge().sign_in(&renewed).expect(401);
+    host.on_edge().sign_in(&renewed).refused(401, &["revoked", "credential add"]);
     let facts = host.facts("Fact.Credential.*");
     assert_eq!(
         column(&facts, "/type"),
-        ["Added", "Updated", "Updated", "Revoked"].map(|end| format!("Fact.Credential.{end}"))
+        ["Added", "Updated", "Updated", "Updated", "Revoked"].map(|end| format!("Fact.Credential.{end}"))
     );
-    assert_eq!(column(&facts[1..3], "/data/changed"), [r#"["tools","read"]"#, r#"["password"]"#]);
+    assert_eq!(column(&facts[2..4], "/data/changed"), [r#"["tools","read"]"#, r#"["password"]"#]);
     let home = host.stop();
     assert_mentions(&home.read("audit.jsonl"), &["Fact.Credential.Revoked"]);
     home.serve().on_gateway().sign_in(&renewed).expect(401);
