@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use factline_engine::{Anchors, Proof};
-use factline_store::{Archived, Error, Fault, Hash, Seq, Verified};
+use factline_store::{Archived, Error, Fault, Flaw, Hash, Seq, Verified};
 
 use super::output::{note, printable};
 use super::{Output, Reported};
@@ -38,7 +38,10 @@ pub fn verify(home: &Home, Args { head, mut audit, archive, indexes }: Args, out
         ensure!(file.exists(), "there is no file {}", file.display());
     }
     audit.push(home.audit());
-    let log = home.read_log()?;
+    let log = match home.read_log() {
+        Ok(log) => log,
+        Err(error) => return report(Err(damage(error)?), out),
+    };
     // In a damaged file this can fail, and it is for the check to say why.
     let mut progress = Progress::new(log.head().unwrap_or(0));
     let mut verdict = factline_engine::verify(&log, &Anchors { head, audits: audit, archives: archive }, move |seq| {
@@ -51,6 +54,18 @@ pub fn verify(home: &Home, Args { head, mut audit, archive, indexes }: Args, out
         }
     }
     report(verdict, out)
+}
+
+/// Too much damage to open the file is a verdict like any other. All else stays an error.
+fn damage(error: anyhow::Error) -> Result<Fault> {
+    let is_damaged = match error.downcast_ref() {
+        Some(factline_engine::Error::Store(cause)) => cause.is_damage(),
+        _ => false,
+    };
+    match Flaw::Damaged.somewhere(error.to_string()) {
+        Error::Broken(fault) if is_damaged => Ok(fault),
+        _ => Err(error),
+    }
 }
 
 fn report(verdict: Result<Proof, Fault>, out: Output) -> Result<()> {

@@ -1,5 +1,7 @@
 use std::path::PathBuf;
 
+use rusqlite::ErrorCode;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
@@ -34,5 +36,24 @@ pub enum Error {
     Unwritable(String),
 
     #[error("the log cannot be read: {0}")]
-    Read(#[from] rusqlite::Error),
+    Read(rusqlite::Error),
+}
+
+/// Not derived, as that would make it a source too, and its text would be shown again.
+impl From<rusqlite::Error> for Error {
+    fn from(cause: rusqlite::Error) -> Self {
+        Self::Read(cause)
+    }
+}
+
+impl Error {
+    /// Whether the file's content is at fault, and not a lock, a permission or its version.
+    pub fn is_damage(&self) -> bool {
+        match self {
+            Self::Read(cause) | Self::Open { cause, .. } => {
+                matches!(cause.sqlite_error_code(), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
+            }
+            other => matches!(other, Self::Foreign(_) | Self::Damaged { .. }),
+        }
+    }
 }

@@ -85,3 +85,18 @@ fn a_damaged_file_gets_a_diagnosis() {
     damage(actors).cli(&["verify", "--indexes"]).expect(1);
     damage(0).cli(&["verify"]).expect(1).mentions(&["facts.db"]);
 }
+
+#[test]
+fn a_file_that_cannot_even_be_opened_is_not_verified() {
+    let home = Home::new();
+    home.cli(&["emit", "Fact.App.Any"]).expect(0);
+    // Or the write-ahead log would stand in for what is damaged.
+    home.database("facts.db").execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").unwrap();
+    let whole = std::fs::read(home.path("facts.db")).unwrap();
+    for damaged in [&b"junk".repeat(2000)[..], &whole[..whole.len() / 2]] {
+        std::fs::write(home.path("facts.db"), damaged).unwrap();
+        let verdict = home.cli(&["verify", "--json"]).expect(1).json();
+        assert!(verdict["verified"] == false && verdict["flaw"] == "damaged", "{verdict}");
+        assert_eq!(std::fs::read(home.path("facts.db")).unwrap(), damaged);
+    }
+}
