@@ -55,10 +55,11 @@ pub fn parse_json(text: &str, max_depth: usize) -> Result<Value, String> {
 }
 
 fn check(text: &str, max_depth: usize) -> Result<(), String> {
-    if text.len() <= max_depth && !text.contains(['$', '\\']) {
+    let bytes = text.as_bytes();
+    let brackets = || bytes.iter().filter(|byte| matches!(byte, b'{' | b'[')).count();
+    if !bytes.contains(&b'$') && !bytes.contains(&b'\\') && brackets() <= max_depth {
         return Ok(());
     }
-    let bytes = text.as_bytes();
     let (mut at, mut depth, mut first_key) = (0, 0_usize, false);
     while let Some(&byte) = bytes.get(at) {
         at += 1;

@@ -2,11 +2,10 @@
 
 use std::io::Write;
 
+use ring::digest::{Context, SHA256};
 use rusqlite::types::FromSql;
 use rusqlite::{Connection, OptionalExtension, Row};
-use sha2::{Digest, Sha256};
 
-use crate::chain::push_hex_line;
 use crate::{Error, Result, Seq};
 
 pub type Hash = [u8; 32];
@@ -61,23 +60,41 @@ impl<'a> Entry<'a> {
 
     /// Whether its hash was made for the place `seq`, after a fact with the hash `previous`.
     pub(crate) fn fits(&self, seq: Seq, previous: &Hash) -> bool {
-        let mut lines = Vec::with_capacity(512);
-        push_hex_line(&mut lines, previous);
-        // Writing to a vector cannot fail.
-        let _ = writeln!(lines, "{seq}");
-        for line in self.envelope {
-            lines.extend(line.as_bytes());
-            lines.push(b'\n');
-        }
-        let _ = self.cause.map(|cause| write!(lines, "{cause}"));
-        lines.push(b'\n');
-        push_hex_line(&mut lines, &self.digest);
-        Sha256::digest(&lines)[..] == self.hash
+        hash_of(previous, seq, self.envelope, self.cause, &self.digest) == self.hash
     }
 }
 
+/// `docs/log.md` has the recipe.
+pub(crate) fn hash_of(previous: &Hash, seq: Seq, envelope: [&str; 7], cause: Option<Seq>, digest: &Hash) -> Hash {
+    let mut lines = Vec::with_capacity(512);
+    push_hex_line(&mut lines, previous);
+    // Writing to a vector cannot fail.
+    let _ = writeln!(lines, "{seq}");
+    for line in envelope {
+        lines.extend(line.as_bytes());
+        lines.push(b'\n');
+    }
+    let _ = cause.map(|cause| write!(lines, "{cause}"));
+    lines.push(b'\n');
+    push_hex_line(&mut lines, digest);
+    sha256(&[&lines])
+}
+
 pub(crate) fn digest_of(salt: &[u8; 16], data: &str) -> Hash {
-    Sha256::new().chain_update(salt).chain_update(data).finalize().into()
+    sha256(&[salt, data.as_bytes()])
+}
+
+fn sha256(parts: &[&[u8]]) -> Hash {
+    let (mut context, mut hash) = (Context::new(&SHA256), Hash::default());
+    parts.iter().for_each(|part| context.update(part));
+    hash.copy_from_slice(context.finish().as_ref());
+    hash
+}
+
+fn push_hex_line(lines: &mut Vec<u8>, hash: &Hash) {
+    let mut line = [b'\n'; 65];
+    let _ = hex::encode_to_slice(hash, &mut line[..64]);
+    lines.extend(line);
 }
 
 /// Gives `each` a page of the rows in `from..=through`, and returns where the next page begins.

@@ -13,6 +13,8 @@ const APPLICATION_ID: i64 = 0x4641_4354;
 
 const BUSY_TIME: Duration = Duration::from_secs(10);
 
+pub(crate) const DURABLE: &str = "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;";
+
 const MIGRATIONS: &[&str] = &["
     CREATE TABLE facts (
         seq INTEGER PRIMARY KEY,
@@ -114,10 +116,9 @@ fn migrate(db: &mut Connection, versions: &[usize], schemas: &[Schema]) -> rusql
     if versions[0] == 0 {
         db.execute_batch("PRAGMA auto_vacuum = INCREMENTAL")?;
     }
+    db.execute_batch(DURABLE)?;
     db.execute_batch(
         "PRAGMA journal_mode = WAL;
-         PRAGMA synchronous = FULL;
-         PRAGMA fullfsync = ON;
          PRAGMA wal_autocheckpoint = 4000;
          PRAGMA journal_size_limit = 67108864;
          PRAGMA temp_store = MEMORY;

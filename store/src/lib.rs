@@ -5,6 +5,7 @@
 
 mod archive;
 mod chain;
+mod checkpoint;
 mod copy;
 mod data;
 mod entry;

@@ -15,6 +15,7 @@ use rusqlite::types::Value;
 use rusqlite::{Connection, TransactionBehavior, params_from_iter};
 use uuid::Uuid;
 
+use crate::checkpoint::Checkpointer;
 use crate::{Error, Fact, Result, Schema, format, format_time};
 
 /// Past this many queued bytes, [`Writer::submit`] waits.
@@ -92,10 +93,10 @@ impl Writer {
     pub fn open(path: &Path, schemas: &[Schema]) -> Result<Self> {
         let db = format::open_for_writing(path, schemas)?;
         let shared = Arc::<Shared>::default();
-        let work = shared.clone();
+        let (work, checkpointer) = (shared.clone(), Checkpointer::new(path.to_owned()));
         let thread = std::thread::Builder::new()
             .name("log-writer".into())
-            .spawn(move || write_until_closed(db, &work))
+            .spawn(move || write_until_closed(db, checkpointer, &work))
             .map_err(|error| Error::Unwritable(error.to_string()))?;
         Ok(Self { shared, thread: Mutex::new(Some(thread)) })
     }
@@ -150,7 +151,7 @@ impl Drop for Writer {
     }
 }
 
-fn write_until_closed(mut db: Connection, shared: &Shared) {
+fn write_until_closed(mut db: Connection, mut checkpointer: Checkpointer, shared: &Shared) {
     loop {
         let mut queue = shared.queue.lock();
         shared.filled.wait_while(&mut queue, |queue| queue.batches.is_empty() && !queue.closing);
@@ -159,6 +160,7 @@ fn write_until_closed(mut db: Connection, shared: &Shared) {
         drop(queue);
         shared.drained.notify_all();
         if group.is_empty() {
+            checkpointer.finish();
             // SQLite does this only as the last connection closes, and idle readers can outlive us.
             let _ = format::empty_wal(&db, Duration::ZERO);
             return;
@@ -186,7 +188,9 @@ fn write_until_closed(mut db: Connection, shared: &Shared) {
             // The panic hook has reported it; every later commit depends on this thread.
             let _ = catch_unwind(AssertUnwindSafe(action));
         }
+        checkpointer.after_commit(&db);
         for chore in chores {
+            checkpointer.finish();
             let _ = catch_unwind(AssertUnwindSafe(|| chore(&mut db)));
         }
     }

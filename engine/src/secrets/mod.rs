@@ -8,9 +8,8 @@ use std::sync::Arc;
 
 use chacha20poly1305::aead::Aead;
 use chacha20poly1305::{KeyInit, XChaCha20Poly1305};
-use hmac::{Hmac, Mac};
 use parking_lot::RwLock;
-use sha2::Sha256;
+use ring::hmac;
 
 pub use mask::Masker;
 
@@ -27,7 +26,7 @@ pub struct Secrets(Arc<Inner>);
 
 struct Inner {
     cipher: XChaCha20Poly1305,
-    digester: Hmac<Sha256>,
+    digester: hmac::Key,
     known: RwLock<Known>,
 }
 
@@ -41,10 +40,10 @@ struct Known {
 
 impl Secrets {
     pub fn new(key: &[u8; 32]) -> Self {
-        let keyed = |key: &[u8]| <Hmac<Sha256> as KeyInit>::new_from_slice(key).expect("HMAC takes any key");
-        let derive = |purpose: &str| keyed(key).chain_update(purpose).finalize().into_bytes();
-        let cipher = XChaCha20Poly1305::new(&derive("encrypt"));
-        Self(Arc::new(Inner { cipher, digester: keyed(&derive("digest")), known: RwLock::default() }))
+        let keyed = |key: &[u8]| hmac::Key::new(hmac::HMAC_SHA256, key);
+        let derive = |purpose: &str| hmac::sign(&keyed(key), purpose.as_bytes());
+        let cipher = XChaCha20Poly1305::new_from_slice(derive("encrypt").as_ref()).expect("both are 32 bytes long");
+        Self(Arc::new(Inner { cipher, digester: keyed(derive("digest").as_ref()), known: RwLock::default() }))
     }
 
     /// Makes the same digests, and gives `${secret.KEY}` as the value of each of `keys`.
@@ -106,7 +105,7 @@ impl Secrets {
 
     /// Keyed, so that a weak value cannot be guessed from it.
     pub fn digest(&self, bytes: &[u8]) -> String {
-        hex::encode(&self.0.digester.clone().chain_update(bytes).finalize().into_bytes()[..16])
+        hex::encode(&hmac::sign(&self.0.digester, bytes).as_ref()[..16])
     }
 
     pub fn encrypt(&self, plain: &str) -> Vec<u8> {
