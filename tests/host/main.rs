@@ -33,6 +33,7 @@ mod progress;
 mod proof;
 mod prune;
 mod reference;
+mod released_homes;
 mod reload;
 mod replies;
 mod route_auth;

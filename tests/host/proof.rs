@@ -1,8 +1,7 @@
 //! `verify`, and the hash recipe of the manual.
 
-use std::process::Command;
-
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use crate::support::*;
 
@@ -26,11 +25,23 @@ pub fn fault(home: &Home, flags: &[&str]) -> (Value, Value) {
     (verdict["flaw"].clone(), verdict["seq"].clone())
 }
 
-/// Runs the manual's script, which shares nothing with Factline, and gives the head that it computes.
+/// Follows the manual's recipe, with nothing of Factline's, and gives the head that it leads to.
 #[track_caller]
 pub fn head_by_recipe(home: &Home) -> String {
-    let script = include_str!("../../docs/audit.md").split("```python\n").nth(1).unwrap().split("```").next().unwrap();
-    Outcome::of(Command::new("python3").args(["-c", script]).arg(home.path("facts.db"))).expect(0).stdout.trim().into()
+    let db = home.database("facts.db");
+    let sql = "SELECT concat_ws(char(10), seq, id, time, type, source, actor, namespace, correlation_id,
+                      coalesce(cause, '')), salt, data, digest, previous, hash
+               FROM facts LEFT JOIN links USING (seq) ORDER BY seq";
+    let mut select = db.prepare(sql).unwrap();
+    let (mut rows, mut head) = (select.query([]).unwrap(), vec![0; 32]);
+    while let Some(row) = rows.next().unwrap() {
+        let (text, bytes) = (|at| row.get_unwrap::<_, String>(at), |at| row.get_unwrap::<_, Option<Vec<u8>>>(at));
+        let digest = bytes(1).map(|salt| Sha256::digest([salt, text(2).into()].concat()).to_vec()).or(bytes(3));
+        let [previous, digest] = [bytes(4).unwrap_or(head), digest.unwrap()].map(hex::encode);
+        head = Sha256::digest(format!("{previous}\n{}\n{digest}\n", text(0))).to_vec();
+        assert_eq!(Some(&head), bytes(5).as_ref(), "{}", text(0));
+    }
+    hex::encode(head)
 }
 
 #[test]

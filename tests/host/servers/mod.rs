@@ -1,6 +1,7 @@
 //! Tests on real servers. Each is `#[ignore]`d, and `tests/servers/run` runs them.
 
 mod examples;
+mod hash_script;
 mod mail;
 mod nats;
 mod postgres;
