@@ -4,6 +4,7 @@ use std::io::{BufWriter, IsTerminal, Stdout, Write};
 use std::time::Duration;
 
 use anyhow::Result;
+use factline_engine::kinds::check_event;
 use factline_engine::{Root, Search, defused};
 use factline_store::{Fact, Query, format_time, scalar_text};
 use jiff::Timestamp;
@@ -70,6 +71,9 @@ pub fn parse_pair(text: &str) -> Result<(String, String), String> {
 
 pub async fn print(home: &Home, args: Args, output: Output) -> Result<()> {
     let Args { kinds, since, until, actor, caused_by, correlation, fields, limit, last, follow, csv } = args;
+    for cause in kinds.iter().filter_map(|kind| check_event(kind).err()) {
+        note(format_args!("warning: {}", printable(&cause)));
+    }
     let (log, actor) = (home.read_log()?, actor.map(Into::into));
     let query = Query { kinds, since, until, actor, correlation_id: correlation, fields, ..Query::default() };
     let mut search = Search { query, caused_by: caused_by.as_deref().map(Root::from), last };

@@ -102,7 +102,7 @@ pub fn check(home: &Home, args: &CheckArgs, out: Output) -> Result<()> {
 }
 
 /// A line for each error and warning of a result.
-fn problems<'r>(result: &'r Value, about: &'r str) -> impl Iterator<Item = String> {
+pub fn problems<'r>(result: &'r Value, about: &'r str) -> impl Iterator<Item = String> {
     [("errors", "error"), ("warnings", "warning")].into_iter().flat_map(move |(list, word)| {
         result[list]
             .as_array()

@@ -13,7 +13,7 @@ use uuid::Uuid;
 
 use super::facts::parse_pair;
 use super::output::{note, printable, readable};
-use super::playbooks::read_playbook;
+use super::playbooks::{problems, read_playbook};
 use super::questions::{self, Question};
 use super::requests::json_argument;
 use super::runs::{detail, elapsed};
@@ -50,6 +50,7 @@ pub async fn run(home: Home, args: Args, out: Output) -> Result<()> {
             .perform(Operation::Run { file: file.into(), environment: environment(), input })
             .await
             .with_context(|| args.file.display().to_string())?;
+        problems(&started, &args.file.to_string_lossy()).for_each(note);
         follow(session, &home.read_log()?, serde_json::from_value(started["run"].clone())?, out).await
     };
     let outcome = Session::with(home.clone(), work).await?;

@@ -1,7 +1,11 @@
 //! `runs`, `cancel`, `resume`, `approve` and `reject`.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result};
-use factline_engine::{RunQuery, RunReport, RunSummary, Status, StepReport, Verdict, from_value, list_runs, report};
+use factline_engine::{
+    Period, RunQuery, RunReport, RunSummary, Status, StepReport, Verdict, from_value, list_runs, report,
+};
 use factline_store::scalar_text;
 use jiff::Timestamp;
 use serde_json::Value;
@@ -23,8 +27,10 @@ const BRIEF: usize = 80;
 pub struct Args {
     /// Show this run's steps, attempts, times and errors
     run: Option<String>,
+    /// queued, running, waiting, completed, failed or cancelled
     #[arg(long, value_parser = |text: &str| from_value::<Status>(text.into()))]
     status: Option<Status>,
+    /// A name, or namespace/name
     #[arg(long, value_name = "NAME")]
     playbook: Option<String>,
     /// [default: 50, or all with --json]
@@ -62,6 +68,7 @@ pub fn print(home: &Home, Args { run, status, playbook, limit }: Args, out: Outp
         return if out.json { out.json(&report) } else { print_report(&report, out) };
     }
     let mut left = limit.unwrap_or(if out.json { usize::MAX } else { ROWS_IN_TABLE });
+    let empty = if status.is_some() || playbook.is_some() { "No run matches." } else { "No runs yet." };
     let mut query = RunQuery { status, playbook, ..RunQuery::default() };
     loop {
         query.limit = if out.json { left.min(PAGE) } else { left };
@@ -70,7 +77,7 @@ pub fn print(home: &Home, Args { run, status, playbook, limit }: Args, out: Outp
             let took = elapsed(&run.started_at, run.ended_at.as_deref());
             [run.run.to_string(), run.playbook.clone(), run.status.as_str().into(), short_time(&run.started_at), took]
         };
-        out.list(&page, ["RUN", "PLAYBOOK", "STATUS", "STARTED", "TOOK"], cells, "No runs yet.")?;
+        out.list(&page, ["RUN", "PLAYBOOK", "STATUS", "STARTED", "TOOK"], cells, empty)?;
         left -= page.len();
         if page.len() < query.limit || left == 0 {
             return Ok(());
@@ -155,7 +162,12 @@ fn brief(text: &str) -> String {
 
 pub fn elapsed(from: &str, to: Option<&str>) -> String {
     let span = || to?.parse::<Timestamp>().ok()?.duration_since(from.parse().ok()?).try_into().ok();
-    span().map(|span: std::time::Duration| format!("{span:.1?}")).unwrap_or_default()
+    let words = |span: Duration| match span.as_secs() {
+        0 => format!("{:.1}ms", span.as_secs_f64() * 1e3),
+        1..60 => format!("{span:.1?}"),
+        seconds => Period::seconds(seconds).to_string().replace(' ', ""),
+    };
+    span().map(words).unwrap_or_default()
 }
 
 pub async fn cancel(home: Home, Which { run }: Which, out: Output) -> Result<()> {
@@ -181,4 +193,11 @@ pub async fn decide(
             .await?;
     let word = if approved { "Approved" } else { "Rejected" };
     out.either(&result, format_args!("{word} step {} of run {run}.", scalar_text(&result["step"])))
+}
+
+#[test]
+fn a_span_is_told_in_the_unit_that_suits_it() {
+    let spans = ["00:00:00", "00:00:00.0123", "00:00:02.5", "02:30:05.2"];
+    let told = spans.map(|end| elapsed("2030-01-01T00:00:00Z", Some(&format!("2030-01-01T{end}Z"))));
+    assert_eq!(told, ["0.0ms", "12.3ms", "2.5s", "2h30m5s"]);
 }

@@ -70,7 +70,8 @@ impl Host {
             Operation::Call { tool, arguments } => json!(self.call_tool(&tool, arguments, by).await),
             Operation::Emit { kind, data } => json!(engine.emit(kind, data, by).await?),
             Operation::Run { file, environment, input } => {
-                json!({"run": engine.run_file(*file, environment, input, by).await?.run})
+                let (started, warnings) = engine.run_file(*file, environment, input, by).await?;
+                json!({"run": started.run, "warnings": warnings})
             }
             Operation::Erase(selection) => json!(self.erase(selection, by).await?),
             Operation::Prune { before, archive } => json!(self.prune(before, archive, by).await?),

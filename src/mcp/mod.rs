@@ -8,7 +8,8 @@ use std::sync::Arc;
 use axum::Router;
 use axum::body::Body;
 use axum::extract::Request;
-use axum::http::StatusCode;
+use axum::http::header::ACCEPT;
+use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::Response;
 use axum::routing::any;
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
@@ -51,5 +52,15 @@ async fn serve(host: Arc<Host>, service: Arc<Service>, request: Request) -> Resu
         let identity = identity.renewed(&host).ok_or_else(|| Refusal::needs_basic("the credential is revoked"))?;
         request.extensions.insert(identity);
     }
+    if takes_json(&request.headers) {
+        request.headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
+    }
     Ok(service.handle(Request::from_parts(request, Body::from(body.clone()))).await.map(Body::new))
+}
+
+/// Every answer is JSON, but the library turns away a client that does not also name event streams, as curl does not.
+fn takes_json(headers: &HeaderMap) -> bool {
+    let covers_json =
+        |accepted: &str| ["*/*", "application/*", "application/json"].iter().any(|one| accepted.contains(one));
+    headers.get(ACCEPT).is_none_or(|accepted| accepted.to_str().is_ok_and(covers_json))
 }

@@ -60,9 +60,19 @@ fn run_a_file_and_look_at_the_run() {
         let mut statuses = column(&home.rows(&["runs"]), "/status");
         statuses.sort();
         assert_eq!(statuses, ["completed", "failed"]);
+        assert_eq!(home.rows(&["runs", "--playbook", "local/greeter"]).len(), 2);
+        home.cli(&["runs", "--playbook", "other/greeter"]).expect(0).mentions(&["No run matches."]);
         home.cli(&["runs", "no-such-run"]).expect(1).mentions(&["no-such-run"]);
         assert!(home.rows(&["playbooks"]).is_empty(), "`run` installs nothing");
     });
+}
+
+#[test]
+fn run_tells_the_warnings_that_check_does() {
+    let yaml = "name: braces\nsteps: [{id: set, run: data.set, with: {text: '{{ trigger.body }}'}}]";
+    let outcome = Home::new().on_yaml("run", yaml, &["--json"]).expect(0);
+    assert_mentions(&outcome.stderr, &["playbook.yaml: warning: steps[0]", "stays text"]);
+    assert_eq!(outcome.json()["status"], "completed");
 }
 
 #[test]
@@ -135,6 +145,7 @@ fn query_facts() {
             let found = home.rows(&[&["facts", "--type", "Fact.App.*"][..], &flags].concat());
             assert_eq!(column(&found, "/data/n"), expected, "{flags:?}");
         }
+        home.cli(&["facts", "--type", "Fact.Run.Faild"]).expect(0).mentions(&["warning", "`Fact.Run.Failed`"]);
         home.cli(&["facts"]).expect(0).mentions(&["Fact.App.A", "Fact.App.B"]);
     });
 }

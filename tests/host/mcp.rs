@@ -173,3 +173,11 @@ fn the_endpoint_can_be_turned_off() {
     let host = Home::new().settings("[mcp]\nenabled = false").serve();
     host.mcp(Revision::Handshake).send("tools/list", json!({})).expect(404);
 }
+
+#[test]
+fn a_client_that_takes_json_need_not_name_event_streams() {
+    let (host, ping) = (echo_tool("", &[]), json!({"jsonrpc": "2.0", "id": 1, "method": "ping"}));
+    for (accepted, status) in [("*/*", 200), ("application/json", 200), ("text/html", 406)] {
+        host.request(reqwest::Method::POST, "/mcp").json(&ping).header("accept", accepted).submit().expect(status);
+    }
+}

@@ -183,3 +183,18 @@ fn a_spent_budget_stops_the_run_or_warns() {
     model.during(|| run("{max_cost: 1.5, policy: stop}"), both).expect(0);
     model.during(|| run("{max_cost: 0.5}"), both).expect(0);
 }
+
+#[test]
+fn a_name_may_be_a_title_and_a_condition_may_test_a_boolean() {
+    let yaml = r#"
+name: "Research: Q&A - part 2 (draft)"
+nodes:
+  judge: {agent: "local://echo", inputs: {ok: true}}
+  yaml: {agent: "local://echo", when: "${judge.ok} == true"}
+  python: {agent: "local://echo", when: "${judge.ok} == True"}
+  opposite: {agent: "local://echo", when: "${judge.ok} != true"}"#;
+    let home = Home::new();
+    let outputs = home.outputs(yaml, &[]);
+    assert_eq!(["yaml", "python", "opposite"].map(|node| outputs.get(node).is_some()), [true, true, false]);
+    assert_eq!(column(&home.rows(&["runs"]), "/playbook"), ["research-q-a-part-2-draft"]);
+}

@@ -52,6 +52,8 @@ fn each_fault_of_a_step_is_named() {
         ("{id: b, run: data.set, with: {a: '${secret.KEY}'}}", "secret"),
         ("{id: b, run: data.set, if: 'prev.a > 1'}", "${"),
         ("{id: b, run: fact.emit, with: {type: Fact.Playbook.Deployed}}", "Fact.App."),
+        ("{id: b, run: log.write, with: {message: '${prev.a}', level: WARN}}", "did you mean `warn`"),
+        ("{id: b, run: fact.query, with: {type: Fact.Run.Complete, since: '${prev.a}'}}", "`Fact.Run.Completed`"),
         ("{id: b, run: database.query, with: {sql: 'SELECT ${prev.a}'}}", "params"),
     ] {
         let yaml = format!("name: faulty\nsteps:\n  - {{id: first, run: data.set, with: {{a: 1}}}}\n  - {step}\n");

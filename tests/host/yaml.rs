@@ -77,5 +77,20 @@ fn what_is_no_playbook_is_refused_by_name() {
     for content in [b"", b"# a comment".as_slice(), b"- a list", b"text", b"{", b"\xff\xfe", two_documents.as_bytes()] {
         home.on_yaml("check", content, &[]).expect(1).mentions(&["playbook.yaml"]);
     }
+    home.on_yaml("check", &two_documents, &[]).expect(1).mentions(&["`---`", "one playbook"]);
     home.cli(&["check", "missing.yaml"]).expect(1).mentions(&["missing.yaml"]);
+}
+
+#[test]
+fn a_hash_sign_does_not_cut_a_value_unnoticed() {
+    let home = Home::new();
+    let cut = setting("      a: 1\n      text: Order #${1 + 1} placed");
+    home.on_yaml("check", cut, &[]).expect(1).mentions(&["line 7", "comment", "quotes"]);
+    let with = "      #${old}
+      quoted: 'Order #${1 + 1}' # or #${other}
+      block: |
+        Order #${\"a\" | upper}
+      plain: Order # ${note}";
+    let expected = json!({"quoted": "Order #2", "block": "Order #A\n", "plain": "Order"});
+    assert_eq!(home.outputs(&setting(with), &[])["set"], expected);
 }

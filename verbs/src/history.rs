@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use factline_engine::{
-    Answer, Call, Contract, Effect, Error, FactFilter, Failure, FailureKind, Findings, Right, Template, Verb, report,
-    weight,
+    Answer, Call, Contract, Effect, Error, FactFilter, Failure, FailureKind, Findings, Right, Template, Verb, kinds,
+    report, weight,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use crate::arguments::{Names, check_constant};
 
 async fn read_log<T: Send + 'static>(
     read: impl FnOnce() -> Result<T, Failure> + Send + 'static,
@@ -67,6 +69,9 @@ impl Verb for QueryFacts {
     }
 
     fn check(&self, with: &Template, findings: &mut Findings) {
+        check_constant(with, "type", findings, |Names(types)| {
+            types.iter().try_for_each(|glob| kinds::check_event(glob))
+        });
         let constant = with.constant().and_then(|with| FactFilter::deserialize(with).ok());
         let fault = constant.and_then(|filter| filter.query(jiff::Timestamp::now()).err());
         findings.errors.extend(fault.map(|cause| format!("with.{cause}")));

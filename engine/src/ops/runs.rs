@@ -43,7 +43,7 @@ impl Engine {
         self.launch(Launch::called(deployment, input, origin, None).within(builder.as_slice())).await
     }
 
-    /// Runs a playbook without installing it. Its text is kept in the run's first fact.
+    /// Runs a playbook without installing it, and gives its warnings. Its text is kept in the run's first fact.
     ///
     /// `environment` is what the caller's process offers to verbs that look there for keys and programs.
     pub async fn run_file(
@@ -52,7 +52,7 @@ impl Engine {
         mut environment: BTreeMap<String, String>,
         mut input: Value,
         origin: Origin,
-    ) -> Result<Started, Error> {
+    ) -> Result<(Started, Vec<Problem>), Error> {
         let checked = self.examine(file.yaml.clone(), false).await?;
         let errors = || checked.errors.iter().map(Problem::to_string).collect::<Vec<_>>().join("\n");
         let playbook = checked.playbook.clone().ok_or_else(|| Error::Refused(errors()))?;
@@ -81,7 +81,8 @@ impl Engine {
             .chain([&mut input])
             .for_each(|value| masker.mask(value));
         let private = Some(private).filter(|private| !private.is_empty());
-        self.launch(Launch { private, ..Launch::of_file(playbook, file, input, origin) }).await
+        let started = self.launch(Launch { private, ..Launch::of_file(playbook, file, input, origin) }).await?;
+        Ok((started, checked.warnings))
     }
 
     async fn launch(&self, launch: Launch) -> Result<Started, Error> {

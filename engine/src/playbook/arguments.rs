@@ -82,9 +82,7 @@ fn fit(written: &Template, schema: &Value, path: &str, errors: &mut Vec<String>)
         }
         Template::Literal(Value::String(text)) => {
             let choices = schema["enum"].as_array().map(|all| all.iter().filter_map(Value::as_str).collect::<Vec<_>>());
-            if let Some(choices) =
-                choices.filter(|choices| !choices.iter().any(|choice| choice.eq_ignore_ascii_case(text)))
-            {
+            if let Some(choices) = choices.filter(|choices| !choices.contains(&text.as_str())) {
                 errors.push(format!("{path}: unknown value `{text}`{}", suggestion(text, choices)));
             } else if let (true, Err(cause)) = (schema["format"] == "period", text.parse::<Period>()) {
                 errors.push(format!("{path}: {cause}"));

@@ -38,6 +38,7 @@ pub fn check(text: &str, verbs: &Verbs, limits: &Limits) -> Checked {
             verb.iter().for_each(|verb| arguments::check(&playbook.steps[position], verb, &place, &mut problems));
         }
         flow::check(&playbook, &mut problems);
+        problems.errors.extend(yaml::cut_values(text, limits));
         Arc::new(playbook)
     });
     let Problems { mut errors, mut warnings } = problems;

@@ -13,6 +13,7 @@ use crate::Limits;
 /// So a text with more than a few is tried in growing pieces, which finds deep nesting early.
 const FEW_BRACKETS: usize = 1000;
 const MOST_TRIALS: usize = 16;
+const MOST_CUT_VALUES: usize = 20;
 /// What word processors and web pages put in place of a space and of quotes.
 const LOOKALIKES: [char; 3] = ['\u{a0}', '\u{201c}', '\u{201d}'];
 
@@ -38,6 +39,23 @@ pub(super) fn read(text: &str, limits: &Limits) -> Result<Value, Problem> {
     .map_err(|error| explain(text, &error, limits))
 }
 
+/// The lines on which YAML took the end of a value for a comment, as in `text: Order #${trigger.id}`.
+pub(super) fn cut_values(text: &str, limits: &Limits) -> Vec<Problem> {
+    const CAUSE: &str = "` #` starts a comment, which cuts this value short; put quotes around the value, \
+                         or a space after `#` for a comment";
+    let Some(Ok(whole)) = text.contains(" #${").then(|| read(text, limits)) else { return Vec::new() };
+    let kept = whole.to_string();
+    let is_cut = |line: &str| {
+        let Some((value, rest)) = line.split_once(" #") else { return false };
+        // Up to the first character that JSON or YAML might escape.
+        let start = rest.split(['"', '\'', '\\', '\t', '}']).next().unwrap_or_default();
+        let follows_a_value = value.trim_start().starts_with(|c: char| c != '#');
+        follows_a_value && rest.starts_with("${") && !kept.contains(&format!("#{start}"))
+    };
+    let cut = (1_usize..).zip(text.lines()).filter(|(_, line)| is_cut(line));
+    cut.take(MOST_CUT_VALUES).map(|(number, _)| Problem::new(&format!("line {number}"), CAUSE)).collect()
+}
+
 fn too_deep(limits: &Limits) -> String {
     format!("it is nested more than {} levels deep; flatten it, or raise `limits.nesting`", limits.nesting)
 }
@@ -45,6 +63,9 @@ fn too_deep(limits: &Limits) -> String {
 fn explain(text: &str, error: &serde_yaml::Error, limits: &Limits) -> Problem {
     let cause = error.to_string();
     let Some(number) = error.location().map(|at| at.line()) else {
+        if cause.contains("more than one document") {
+            return Problem::new("playbook", "a `---` line starts a second document; a file holds one playbook");
+        }
         let hint = if cause.contains("repetition limit") { "; aliases expand too far, so use fewer" } else { "" };
         return Problem::new("playbook", format!("invalid YAML: {cause}{hint}"));
     };

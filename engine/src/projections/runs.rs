@@ -70,6 +70,7 @@ pub struct RunSummary {
 #[derive(Debug, Clone, Default)]
 pub struct RunQuery {
     pub status: Option<Status>,
+    /// A name, or `namespace/name`.
     pub playbook: Option<String>,
     /// The last run of the page before.
     pub before: Option<Uuid>,
@@ -83,15 +84,14 @@ pub fn list_runs(log: &Log, query: &RunQuery) -> Result<Vec<RunSummary>> {
         Some(Status::Completed) => "status = ?1",
         Some(_) => "status = ?1 AND status <> 'completed'",
     };
-    let sql = format!(
-        "SELECT * FROM runs WHERE {status} AND (?2 IS NULL OR playbook = ?2) AND run < ?3 ORDER BY run DESC LIMIT ?4"
-    );
+    let playbook = "(?2 IS NULL OR ?2 IN (playbook, namespace || '/' || playbook))";
+    let sql = format!("SELECT * FROM runs WHERE {status} AND {playbook} AND run < ?3 ORDER BY run DESC LIMIT ?4");
     let (before, limit) = (query.before.unwrap_or(Uuid::max()).to_string(), i64::try_from(query.limit).unwrap_or(-1));
     log.rows(&sql, (query.status.map(Status::as_str), &query.playbook, before, limit), summary)
 }
 
 /// Like [`list_runs`], with the `before` of the next page. It looks at only so many runs, so a page can be
-/// short, or empty, and still have a next. `playbook` may be `namespace/name`.
+/// short, or empty, and still have a next.
 pub fn page_of_runs(log: &Log, query: &RunQuery) -> Result<(Vec<RunSummary>, Option<Uuid>)> {
     const MOST_EXAMINED: u32 = 10_000;
     let indexed = match query.status {

@@ -1,6 +1,6 @@
 //! `query-facts`
 
-use factline_engine::{Credential, Error, FactFilter, weight};
+use factline_engine::{Credential, Error, FactFilter, kinds, weight};
 use factline_store::Log;
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -26,6 +26,9 @@ impl MetaTool for QueryFacts {
 
     async fn call(self, caller: Caller) -> Result<Value, Error> {
         let Self(mut filter) = self;
+        // An empty answer would tell the model that nothing of the kind has happened.
+        let known = filter.kinds().iter().try_for_each(|glob| kinds::check_event(glob));
+        known.map_err(|cause| Error::Refused(format!("type: {cause}")))?;
         // Or the newest fact would always be that of this very call.
         filter.before = caller.origin.cause;
         filter.visible = caller.identity.builder().map(Credential::sight);

@@ -72,6 +72,7 @@ fn facts_come_a_page_at_a_time_and_a_long_run_is_cut_short() {
     assert_eq!(numbers(&query(json!({"where": {"n": 17}, "since": "1h"}))), ["17"]);
     assert_eq!(query(json!({"last": 1}))["facts"][0]["type"], "Fact.Tool.Returned", "not the call's own fact");
     agent.call("query-facts", json!({"since": "soon"})).error(&["since", "6h"]);
+    agent.call("query-facts", json!({"type": "Fact.Run.Faild"})).error(&["type", "`Fact.Run.Failed`"]);
 
     let shown = agent.call("get-run", json!({"run": ran["run"]})).json();
     assert_eq!(shown["steps"].as_array().unwrap().len(), 200);

@@ -41,7 +41,7 @@ pub(super) fn lower(playbook: &mut Map<String, Value>, problems: &mut Problems) 
         problems.error("version", "only version 1 of the `nodes:` form is known; write `version: 1`");
     }
     if let Some(Value::String(name)) = playbook.get_mut("name") {
-        *name = name.trim().to_ascii_lowercase().replace(' ', "-");
+        *name = slug_of(name);
     }
     let nodes = read_nodes(workflow.nodes.unwrap_or_default(), problems);
     if let Some(servers) = playbook.get_mut("mcp_servers") {
@@ -79,6 +79,14 @@ pub(super) fn reword(problem: &mut Problem, playbook: &Playbook) {
     if let Some((lowered, written)) = keys.into_iter().find(|(lowered, _)| problem.message.starts_with(lowered)) {
         problem.message.replace_range(..lowered.len(), written);
     }
+}
+
+/// Names are free text in this form, so `Research: Q&A` becomes `research-q-a`.
+fn slug_of(title: &str) -> String {
+    let lower = title.to_ascii_lowercase();
+    let words = lower.split(|c: char| !c.is_alphanumeric() && c != '-' && c != '_');
+    let words: Vec<_> = words.filter(|word| word.contains(char::is_alphanumeric)).collect();
+    if words.is_empty() { lower } else { words.join("-") }
 }
 
 fn place(id: &str) -> String {

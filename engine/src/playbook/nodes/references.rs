@@ -69,11 +69,14 @@ impl<'w> References<'w> {
             return None;
         };
         let left = self.required_path(left)?;
-        let right = match sole_path(right) {
-            Some(path) => format!("({} | string | trim)", self.required_path(path)?),
-            None => json!(unquoted(right)).to_string(),
+        let (value, lower) = (unquoted(right), unquoted(right).to_ascii_lowercase());
+        let (case, right) = match sole_path(right) {
+            Some(path) => ("", format!("({} | string | trim)", self.required_path(path)?)),
+            // YAML and JSON write `true`, and Jinja's `string` and Python `True`.
+            None if lower == "true" || lower == "false" => (" | lower", json!(lower).to_string()),
+            None => ("", json!(value).to_string()),
         };
-        Some(format!("${{{left} is defined and ({left} | string | trim) {operator} {right}}}"))
+        Some(format!("${{{left} is defined and ({left} | string | trim{case}) {operator} {right}}}"))
     }
 
     fn required_path(&mut self, path: &str) -> Option<String> {
