@@ -28,6 +28,7 @@ mod secrets;
 mod suggest;
 mod upkeep;
 mod verb;
+mod wording;
 
 pub use admission::{Admission, Policy};
 pub use audit::Audit;
@@ -65,6 +66,7 @@ pub use verb::{
     Answer, Ask, Attachments, Call, Contract, Declared, Effect, Environment, Findings, Job, Page, PastTurn, Playbooks,
     Reply, Task, ToolCall, Turn, Verb, Verbs, Wait, Work, Workshop, inline_schema,
 };
+pub use wording::{kind_of, printable, schema_faults};
 
 /// For each thread that may compile or evaluate an expression, whose limits assume this much.
 pub const STACK_BYTES: usize = 16 << 20;

@@ -1,6 +1,7 @@
 //! The command line. Exit 0: done. 1: invalid, failed or not verified. 2: wrong usage.
 
 mod backup;
+mod check;
 mod credentials;
 mod erase;
 mod facts;
@@ -20,6 +21,7 @@ mod serve;
 mod session;
 mod time;
 mod verify;
+mod welcome;
 mod worker;
 
 use std::io::ErrorKind;
@@ -59,7 +61,7 @@ enum Command {
     /// Run one playbook file to its end, with the current folder as its workspace
     Run(run::Args),
     /// Report every problem in playbook files
-    Check(playbooks::CheckArgs),
+    Check(check::Args),
     /// Run the tests that playbooks hold
     Test(replay::TestArgs),
     /// Replay recorded runs through a playbook file, with no effect, and report what would differ
@@ -151,7 +153,7 @@ async fn dispatch(cli: Cli) -> Result<()> {
         Command::Serve => serve::serve(home, out).await,
         Command::Console => serve::console(&home, out).await,
         Command::Run(args) => run::run(home, args, out).await,
-        Command::Check(args) => playbooks::check(&home, &args, out),
+        Command::Check(args) => check::check(&home, &args, out),
         Command::Test(args) => replay::test(&home, &args, out),
         Command::Backtest(args) => replay::backtest(&home, args, out),
         Command::Schedule(args) => schedule::print(&home, args, out),

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
 
 use anyhow::Result;
+pub use factline_engine::printable;
 use serde::Serialize;
 
 /// A failure that the command has already told in its own way.
@@ -61,18 +62,6 @@ impl Output {
 /// To standard error, where a closed pipe is no reason to fail.
 pub fn note(text: impl Display) {
     let _ = writeln!(io::stderr(), "{text}");
-}
-
-/// Users' text must not be able to move the cursor, start a line of its own, or reorder what a reviewer reads.
-pub fn printable(text: &str) -> String {
-    text.chars().fold(String::new(), |mut safe, c| {
-        if c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
-            safe.extend(c.escape_default())
-        } else {
-            safe.push(c)
-        }
-        safe
-    })
 }
 
 /// Text as it is, and anything else as indented JSON.

@@ -1,13 +1,12 @@
-//! `check`, `deploy`, `rollback`, `remove` and `playbooks`.
+//! `deploy`, `rollback`, `remove` and `playbooks`.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
-use factline_engine::{Admission, Catalog, Checked, INGEST_KEYS, Limits, Problem, Verbs, written_secrets};
+use factline_engine::{Catalog, Limits, Verbs};
 use factline_store::scalar_text;
 use factline_verbs::Resources;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::output::{note, printable, short_time};
 use super::session::Session;
@@ -16,12 +15,6 @@ use super::{Output, Reported};
 use crate::home::{Home, read_text};
 use crate::host::{Operation, summary};
 use crate::settings::Settings;
-
-#[derive(clap::Args)]
-pub struct CheckArgs {
-    #[arg(required = true, value_name = "FILE")]
-    files: Vec<PathBuf>,
-}
 
 #[derive(clap::Args)]
 pub struct DeployArgs {
@@ -69,38 +62,6 @@ pub fn read_playbook(file: &Path) -> Result<String> {
     read_text(file, Limits::LARGEST).map_err(|cause| anyhow!("{}: {cause}", file.display()))
 }
 
-/// Needs no home, and changes none. If there is one, its settings, tools and secrets count too.
-pub fn check(home: &Home, args: &CheckArgs, out: Output) -> Result<()> {
-    let settings = Settings::load(&home.settings())?;
-    let (verbs, policy, log) =
-        (verbs(home, &settings), settings.policy(), home.facts().exists().then(|| home.read_log()).transpose()?);
-    let catalog = log.as_ref().map(|log| Catalog::load(log, &verbs, i64::MAX)).transpose()?.unwrap_or_default();
-    let secrets = log.as_ref().map(written_secrets).transpose()?.unwrap_or_default();
-    let keys: HashSet<_> =
-        secrets.iter().filter_map(|fact| fact.data.value()["key"].as_str()).chain(INGEST_KEYS).collect();
-    let admission =
-        Admission { policy: &policy, catalog: &catalog, has_secret: &|key| keys.contains(key), namespace: None };
-
-    let mut all_valid = true;
-    for file in &args.files {
-        let (name, errors, warnings) = match read_text(file, settings.limits.playbook_bytes) {
-            Err(cause) => (None, vec![Problem::new("playbook", cause)], Vec::new()),
-            Ok(text) => {
-                let mut checked = factline_engine::check(&text, &verbs, &settings.limits);
-                checked.test(&text, &verbs, &settings.limits);
-                admission.review(&mut checked);
-                let Checked { name, errors, warnings, .. } = checked;
-                (name, errors, warnings)
-            }
-        };
-        all_valid &= errors.is_empty();
-        let result = json!({"file": file.to_string_lossy(), "valid": errors.is_empty(), "name": name, "errors": errors, "warnings": warnings});
-        let verdict = errors.is_empty().then(|| format!("{}: ok", file.display()));
-        out.either(&result, problems(&result, &file.to_string_lossy()).chain(verdict).collect::<Vec<_>>().join("\n"))?;
-    }
-    if all_valid { Ok(()) } else { Err(Reported.into()) }
-}
-
 /// A line for each error and warning of a result.
 pub fn problems<'r>(result: &'r Value, about: &'r str) -> impl Iterator<Item = String> {
     [("errors", "error"), ("warnings", "warning")].into_iter().flat_map(move |(list, word)| {
@@ -140,11 +101,12 @@ fn print_deploy(result: &Value, about: &str, out: Output) -> Result<()> {
                 field("name"),
                 field("version")
             ))?;
-            result.get("run").map(|_| out.line(format_args!("Started run {}.", field("run")))).transpose()?;
-            result
-                .get("reason")
-                .map(|_| out.line(format_args!("Not run: {}.", printable(&field("reason")))))
-                .transpose()?;
+            if result.get("run").is_some() {
+                out.line(format_args!("Started run {}.", field("run")))?;
+            }
+            if result.get("reason").is_some() {
+                out.line(format_args!("Not run: {}.", printable(&field("reason"))))?;
+            }
         }
     }
     if result["deployed"] == true { Ok(()) } else { Err(Reported.into()) }

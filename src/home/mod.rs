@@ -2,9 +2,10 @@
 
 mod certificate;
 mod credentials;
+mod files;
 
 use std::fs::{self, DirBuilder, File, TryLockError};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
@@ -14,6 +15,7 @@ use factline_store::Log;
 
 pub use certificate::Certificate;
 pub use credentials::{Credentials, Role, random_token, same_secret};
+pub use files::{read_text, write_private};
 
 #[derive(Debug, Clone)]
 pub struct Home(PathBuf);
@@ -111,33 +113,4 @@ pub fn read_key(home: &Home) -> Result<Secrets> {
     let text = fs::read_to_string(home.secret("host.key")).context("secrets/host.key cannot be read")?;
     let key = hex::FromHex::from_hex(text.trim_start_matches('\u{feff}').trim());
     Ok(Secrets::new(&key.context("secrets/host.key is damaged; restore it from a backup")?))
-}
-
-/// Writes a file that only its owner can read, whole or not at all.
-pub fn write_private(path: &Path, content: &str) -> Result<()> {
-    let write = || -> io::Result<()> {
-        let folder = path.parent().unwrap_or(path);
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(content.as_bytes())?;
-        file.as_file().sync_all()?;
-        file.persist(path)?;
-        File::open(folder)?.sync_all()
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
-}
-
-/// Reads a file that a person wrote, and says so if it is too large or not UTF-8.
-pub fn read_text(path: &Path, limit: usize) -> Result<String, String> {
-    let mut bytes = Vec::new();
-    let mut read = || io::Read::read_to_end(&mut io::Read::take(File::open(path)?, limit as u64 + 1), &mut bytes);
-    if read().map_err(|error| format!("cannot be read: {error}"))? > limit {
-        return Err(format!(
-            "it is larger than the limit of {limit} bytes; split it, or raise the limit under `[limits]`"
-        ));
-    }
-    String::from_utf8(bytes).map_err(|error| {
-        let line =
-            1 + error.as_bytes()[..error.utf8_error().valid_up_to()].iter().filter(|&&byte| byte == b'\n').count();
-        format!("line {line} is not UTF-8 text; save the file as UTF-8")
-    })
 }

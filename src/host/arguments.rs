@@ -1,9 +1,9 @@
 //! A tool call's arguments against the tool's schema.
 
+use factline_engine::schema_faults;
 use factline_store::parse_json;
 use serde_json::{Map, Value};
 
-const MOST_ERRORS: usize = 10;
 /// Bounds a schema that refers to itself without ever reaching a type.
 const MOST_FORMS: usize = 64;
 
@@ -19,12 +19,7 @@ pub fn check(
     }
     let root = Value::Object(schema.clone());
     decode_text(arguments, vec![&root], &root, max_depth);
-    let describe = |error: jsonschema::ValidationError| match error.instance_path().as_str().trim_start_matches('/') {
-        "" => error.masked_with("the arguments").to_string(),
-        path => format!("{}: {}", path.replace('/', "."), error.masked_with("the value")),
-    };
-    let errors: Vec<_> = validator.iter_errors(arguments).take(MOST_ERRORS).map(describe).collect();
-    if errors.is_empty() { Ok(()) } else { Err(errors.join("; ")) }
+    schema_faults(validator, arguments, "the arguments").map_or(Ok(()), Err)
 }
 
 /// Some clients send an object, a list or a number as its JSON text. Where the schema has no use

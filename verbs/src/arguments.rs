@@ -1,6 +1,6 @@
 //! Kinds of argument that several verbs take, and checks on them.
 
-use factline_engine::{Failure, FailureKind, Findings, Template};
+use factline_engine::{Failure, FailureKind, Findings, Template, kind_of};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -123,17 +123,8 @@ pub fn one_or_many(value: Value) -> Vec<Value> {
     if let Value::Array(items) = value { items } else { vec![value] }
 }
 
-/// Names the kind of value that was found, and not the value, which may be secret or huge.
 pub fn expected(wanted: &str, found: &Value) -> String {
-    let found = match found {
-        Value::Null => "nothing",
-        Value::Bool(_) => "a boolean",
-        Value::Number(_) => "a number",
-        Value::String(_) => "text",
-        Value::Array(_) => "a list",
-        Value::Object(_) => "a map",
-    };
-    format!("found {found}, expected {wanted}")
+    format!("found {}, expected {wanted}", kind_of(found))
 }
 
 /// An argument with no `${...}` in it. One of the wrong type is left to the schema to report.

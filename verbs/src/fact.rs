@@ -5,6 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::arguments::check_constant;
+
 pub struct Emit;
 
 #[derive(Deserialize, JsonSchema)]
@@ -47,8 +49,6 @@ impl Verb for Emit {
     }
 
     fn check(&self, with: &Template, findings: &mut Findings) {
-        if let Some(Template::Literal(Value::String(kind))) = with.get("type") {
-            findings.errors.extend(check_app_type(kind).err().map(|cause| format!("with.type: {cause}")));
-        }
+        check_constant(with, "type", findings, |kind: String| check_app_type(&kind));
     }
 }

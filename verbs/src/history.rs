@@ -11,11 +11,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::arguments::{Names, check_constant};
+use crate::blocking::blocking;
 
 async fn read_log<T: Send + 'static>(
     read: impl FnOnce() -> Result<T, Failure> + Send + 'static,
 ) -> Result<Answer<T>, Failure> {
-    tokio::task::spawn_blocking(read).await.map_err(|crash| FailureKind::Internal.because(crash))?.map(Answer::Done)
+    blocking(read).await.map(Answer::Done)
 }
 
 pub struct QueryFacts;

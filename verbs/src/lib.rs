@@ -1,6 +1,7 @@
 //! The verbs that playbooks call. A new verb is one module and one line of [`registry`].
 
 mod arguments;
+mod blocking;
 mod builtin;
 mod data;
 mod database;
@@ -22,12 +23,10 @@ mod python;
 mod resources;
 mod shell;
 mod ssh;
+#[cfg(test)]
+mod tests;
 mod tls;
 mod user_program;
-// Compiled into the crate, because the verbs' types are private.
-#[cfg(test)]
-#[path = "../tests/calls/mod.rs"]
-mod tests;
 
 use factline_engine::Verbs;
 

@@ -1,6 +1,6 @@
 //! `log.write`
 
-use factline_engine::{Answer, Call, Contract, Effect, Failure, Verb};
+use factline_engine::{Answer, Call, Contract, Effect, Failure, Verb, printable};
 use factline_store::scalar_text;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -62,16 +62,6 @@ impl Verb for Write {
     }
 }
 
-/// Escapes whatever could forge another line or steer a terminal.
 fn one_line(text: &str) -> String {
-    let mut line = String::new();
-    let mut characters = text.chars();
-    for c in characters.by_ref().take(LINE_CHARACTERS) {
-        if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
-            line.extend(c.escape_default());
-        } else {
-            line.push(c);
-        }
-    }
-    if characters.next().is_some() { line + "..." } else { line }
+    text.char_indices().nth(LINE_CHARACTERS).map_or_else(|| printable(text), |(end, _)| printable(&text[..end]) + "...")
 }

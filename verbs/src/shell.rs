@@ -100,8 +100,7 @@ impl Input {
 
     /// The step's output, or its failure if the exit code is not accepted.
     pub fn judge(&self, ended: Ended, call: &Call) -> Result<Output, Failure> {
-        let signal = ended.status.signal();
-        let code = ended.status.code().unwrap_or(128 + signal.unwrap_or(0));
+        let (code, signal) = (ended.code(), ended.status.signal());
         let [stdout, stderr] = [ended.stdout, ended.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         if code == 0 || self.accept_codes.iter().any(|&accepted| i32::from(accepted) == code) {
             return Ok(Output { code, stdout, stderr });

@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::Step;
-use super::problems::{Problems, describe};
-use crate::{Declared, Findings, Period, Template, suggestion};
+use super::problems::Problems;
+use crate::{Declared, Findings, Period, Template, kind_of, suggestion};
 
 pub(super) fn check(step: &Step, verb: &Declared, at: &str, problems: &mut Problems) {
     let mut findings = Findings::default();
@@ -122,5 +122,5 @@ fn wrong_type(written: &Template, forms: &[Value], path: &str) -> String {
     };
     let expected: Vec<_> = forms.iter().flat_map(types).filter_map(word).collect();
     let hint = if forms.iter().any(|form| form["format"] == "period") { " with a unit, such as 30s" } else { "" };
-    format!("{path}: expected {}{hint}, found {}", expected.join(" or "), describe(&written.written()))
+    format!("{path}: expected {}{hint}, found {}", expected.join(" or "), kind_of(&written.written()))
 }

@@ -5,14 +5,17 @@ mod auth;
 mod cases;
 mod flow;
 mod grammar;
+mod lines;
 mod matching;
 mod nodes;
 mod parse;
 mod problems;
 mod schedule;
+mod schema;
 mod servers;
 mod shape;
 mod step;
+mod tool;
 mod trigger;
 mod yaml;
 
@@ -21,18 +24,20 @@ use std::sync::Arc;
 
 pub use auth::{RouteAuth, Scheme, Verifier};
 pub(crate) use cases::{Ending, Expected, Test};
+pub use grammar::Tool;
 pub(crate) use grammar::{Backoff, Names, OnError, Retry};
-pub use grammar::{Tool, playbook_schema};
+pub(crate) use lines::line_of;
 pub(crate) use matching::{Keyed, Match};
 pub use parse::{Checked, check, check_slug};
 pub(crate) use parse::{LANGUAGE, compile};
 pub use problems::Problem;
 pub use schedule::Schedule;
 pub(crate) use schedule::time_zone;
+pub use schema::playbook_schema;
 pub use servers::Server;
 pub(crate) use step::place as step_place;
-pub use trigger::{check_route, compile_input_schema};
-pub(crate) use yaml::line_of;
+pub use tool::compile_input_schema;
+pub use trigger::check_route;
 
 use crate::expr::{Condition, Reference};
 use crate::pattern::Pattern;
@@ -234,7 +239,7 @@ impl Playbook {
     }
 
     /// The `--var` names that it cannot do without.
-    pub fn variables(&self) -> BTreeSet<&str> {
+    pub(crate) fn variables(&self) -> BTreeSet<&str> {
         self.required_reads("user").into_iter().filter_map(Reference::first_key).collect()
     }
 

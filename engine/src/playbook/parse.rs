@@ -7,7 +7,9 @@ use std::sync::Arc;
 
 use super::grammar::{ConcurrencyKeys, PlaybookKeys};
 use super::problems::Problems;
-use super::{Concurrency, Playbook, Problem, arguments, cases, flow, nodes, servers, step, trigger, yaml};
+use super::{
+    Concurrency, Playbook, Problem, arguments, cases, flow, line_of, nodes, servers, step, tool, trigger, yaml,
+};
 use crate::expr::TextRule;
 use crate::{Limits, Template, Verbs};
 
@@ -47,7 +49,7 @@ pub fn check(text: &str, verbs: &Verbs, limits: &Limits) -> Checked {
             list.iter_mut().for_each(|problem| nodes::reword(problem, playbook));
         }
         for problem in list.iter_mut().take(PROBLEMS_WITH_LINES).filter(|_| draft.is_some()) {
-            problem.line = yaml::line_of(text, &problem.place);
+            problem.line = line_of(text, &problem.place);
         }
         list.sort_by_key(|problem| problem.line.unwrap_or(usize::MAX));
     }
@@ -81,7 +83,7 @@ fn read(text: &str, verbs: &Verbs, limits: &Limits, problems: &mut Problems) -> 
         problems.error("name", cause);
     }
 
-    let tool = keys.tool.as_ref().map(|tool| trigger::read_tool(tool, problems));
+    let tool = keys.tool.as_ref().map(|written| tool::read(written, problems));
     let trigger = match (&keys.trigger, &tool) {
         (Some(trigger), None) => Some(trigger::read(trigger, &name, problems)),
         (None, None) => None,
@@ -89,7 +91,7 @@ fn read(text: &str, verbs: &Verbs, limits: &Limits, problems: &mut Problems) -> 
             if trigger.is_some() {
                 problems.error("tool", "stands in place of `trigger`; keep one of the two");
             }
-            Some(trigger::of_tool(&name))
+            Some(tool::trigger(&name))
         }
     };
     let concurrency = keys.concurrency.map(|written| read_concurrency(&written, problems));
@@ -140,7 +142,7 @@ fn read_concurrency(written: &serde_json::Value, problems: &mut Problems) -> Con
     Concurrency { key, limit: keys.limit.unwrap_or(1) as usize }
 }
 
-/// The rule for the names of playbooks, namespaces and pages.
+/// The rule for the names of playbooks and namespaces.
 pub fn check_slug(name: &str) -> Result<(), String> {
     let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-' || c == '_';
     let shown: String = name.chars().take(80).collect();

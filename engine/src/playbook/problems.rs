@@ -5,7 +5,7 @@ use std::fmt;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use crate::from_value;
+use crate::{from_value, kind_of};
 
 /// Beyond this, a list helps no one and only makes the answer and its fact large.
 const MOST: usize = 200;
@@ -72,7 +72,7 @@ impl Problems {
     pub fn keys<T: DeserializeOwned + Default>(&mut self, place: &str, within: &str, written: &Value) -> T {
         let prefix = if within.is_empty() { String::new() } else { format!("{within}: ") };
         let Value::Object(fields) = written else {
-            self.error(place, format!("{prefix}expected a map of keys, found {}", describe(written)));
+            self.error(place, format!("{prefix}expected a map of keys, found {}", kind_of(written)));
             return T::default();
         };
         if let Ok(keys) = T::deserialize(written) {
@@ -92,16 +92,5 @@ impl Problems {
 fn add(problems: &mut Vec<Problem>, problem: Problem) {
     if problems.len() < MOST && !problems.contains(&problem) {
         problems.push(problem);
-    }
-}
-
-pub(super) fn describe(value: &Value) -> &'static str {
-    match value {
-        Value::Null => "nothing",
-        Value::Bool(_) => "a boolean",
-        Value::Number(_) => "a number",
-        Value::String(_) => "text",
-        Value::Array(_) => "a list",
-        Value::Object(_) => "a map",
     }
 }

@@ -1,10 +1,10 @@
-//! `trigger` and `tool`.
+//! `trigger`.
 
 use serde_json::{Map, Value, json};
 
 use super::grammar::TriggerKeys;
 use super::problems::Problems;
-use super::{Tool, Trigger, Window, auth, schedule};
+use super::{Trigger, Window, auth, schedule};
 use crate::expr::{Condition, TextRule};
 use crate::pattern::Pattern;
 use crate::{Period, Template, kinds};
@@ -131,32 +131,10 @@ fn read_pattern(events: Vec<String>, filter: Option<Map<String, Value>>, problem
     pattern
 }
 
-pub(super) fn read_tool(written: &Value, problems: &mut Problems) -> Tool {
-    let tool: Tool = problems.keys("tool", "", written);
-    if let Some(schema) = &tool.input_schema {
-        problems.accept("tool", "input_schema", compile_input_schema(schema));
-    }
-    tool
-}
-
-/// A tool is a route of its own name that only MCP calls reach.
-pub(super) fn of_tool(name: &str) -> Trigger {
-    let filter = Map::from_iter([("route".into(), json!(name)), ("method".into(), json!("MCP"))]);
-    Trigger { pattern: Pattern::new(vec![kinds::RECEIVED.into()], &filter), max_depth: 1, ..Trigger::default() }
-}
-
 pub fn check_route(route: &str) -> Result<(), String> {
     let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.');
     if route.len() <= 128 && route.starts_with(|c: char| c.is_ascii_alphanumeric()) && route.chars().all(allowed) {
         return Ok(());
     }
     Err(format!("{route:?} is not a route; write only the name after /in/, in letters, digits, `-`, `_` and `.`"))
-}
-
-/// A tool's schema as a validator. It follows no `$ref` to a file or a URL.
-pub fn compile_input_schema(schema: &Map<String, Value>) -> Result<jsonschema::Validator, String> {
-    if schema.get("type").is_some_and(|kind| kind != "object") {
-        return Err("a tool's arguments are an object; write `type: object` and list them under `properties`".into());
-    }
-    jsonschema::validator_for(&schema.clone().into()).map_err(|error| format!("not a valid JSON Schema: {error}"))
 }

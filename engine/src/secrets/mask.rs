@@ -10,9 +10,7 @@ use serde_json::Value;
 
 use super::escapes::Escapes;
 
-/// Masking anything shorter would wreck ordinary data, and would show what the value is.
-const SHORTEST: usize = 4;
-/// An encoded or partial form needs more, as it matches by chance more easily.
+/// An encoded or partial form must be longer than a value, as it matches by chance more easily.
 const SHORTEST_DERIVED: usize = 8;
 
 const COMPONENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
@@ -25,9 +23,10 @@ pub struct Masker {
 }
 
 impl Masker {
-    pub const SHORTEST: usize = SHORTEST;
+    /// Masking anything shorter would wreck ordinary data, and would show what the value is.
+    pub const SHORTEST: usize = 4;
 
-    pub fn new<'a>(labelled: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
+    pub(crate) fn new<'a>(labelled: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
         Self::finding(labelled, parts)
     }
 
@@ -38,7 +37,7 @@ impl Masker {
 
     fn finding<'a>(labelled: impl IntoIterator<Item = (&'a str, &'a str)>, parts: fn(&str) -> Vec<String>) -> Self {
         let mut patterns = BTreeMap::new();
-        for (label, value) in labelled.into_iter().filter(|(_, value)| value.len() >= SHORTEST) {
+        for (label, value) in labelled.into_iter().filter(|(_, value)| value.len() >= Self::SHORTEST) {
             for form in forms(value, parts(value)) {
                 patterns.entry(form).or_insert_with(|| format!("[masked:{label}]"));
             }

@@ -15,7 +15,6 @@ use crate::Resources;
 use crate::http::AllowedHost;
 #[cfg(test)]
 pub use workspace::WriteFile;
-pub use workspace::read_text;
 
 const PREFIX: &str = "builtin.";
 

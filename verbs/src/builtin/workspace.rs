@@ -1,14 +1,12 @@
 //! `read_file`, `write_file` and `shell_command`
 
-use std::os::unix::process::ExitStatusExt;
-
-use factline_engine::{Answer, Call, Contract, Effect, Failure, FailureKind, Right, Verb};
+use factline_engine::{Answer, Call, Contract, Effect, Failure, FailureKind, Verb};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Size, doing, tool};
 use crate::Resources;
-use crate::file::workspace;
+use crate::file::{read_text, workspace};
 use crate::process::{self, Feed};
 
 const LARGEST_FILE: usize = 10 << 20;
@@ -33,14 +31,6 @@ impl Verb for ReadFile {
     async fn call(&self, input: ReadInput, call: Call) -> Result<Answer<String>, Failure> {
         read_text(input.path, &self.0, &call).await.map(Answer::Done)
     }
-}
-
-pub async fn read_text(path: String, resources: &Resources, call: &Call) -> Result<String, Failure> {
-    call.require(&Right::READ_FILES)?;
-    let (limit, not_text) =
-        (call.limits.output_bytes, FailureKind::File.because(format!("{path:?} is not UTF-8 text")));
-    let read = move |place: workspace::Place| crate::file::Encoding::Text.content(&place.read(limit)?).ok_or(not_text);
-    workspace::at(path, resources, call, read).await
 }
 
 pub struct WriteFile(pub Resources);
@@ -100,7 +90,7 @@ impl Verb for ShellCommand {
             printed.extend(["\nSTDERR:\n", &String::from_utf8_lossy(&ended.stderr)]);
         }
         let printed = PRINTED.cut(printed, &call);
-        Ok(Answer::Done(match ended.status.code().unwrap_or(128 + ended.status.signal().unwrap_or(0)) {
+        Ok(Answer::Done(match ended.code() {
             0 if printed.is_empty() => "(no output)".into(),
             0 => printed,
             code => format!("Exit code: {code}\n{printed}"),

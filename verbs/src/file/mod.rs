@@ -4,7 +4,7 @@ pub mod workspace;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use factline_engine::{Answer, Call, Contract, Effect, Failure, FailureKind, Findings, Template, Verb};
+use factline_engine::{Answer, Call, Contract, Effect, Failure, FailureKind, Findings, Right, Template, Verb};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -45,6 +45,15 @@ impl Encoding {
 
 fn check(with: &Template, findings: &mut Findings) {
     check_constant(with, "path", findings, |Text(path)| workspace::check_path(&path));
+}
+
+/// For the verbs that read a file on the side, which takes the right of `file.read`.
+pub async fn read_text(path: String, resources: &Resources, call: &Call) -> Result<String, Failure> {
+    call.require(&Right::READ_FILES)?;
+    let (limit, not_text) =
+        (call.limits.output_bytes, FailureKind::File.because(format!("{path:?} is not UTF-8 text")));
+    let read = move |place: workspace::Place| Encoding::Text.content(&place.read(limit)?).ok_or(not_text);
+    workspace::at(path, resources, call, read).await
 }
 
 pub struct Read(pub Resources);

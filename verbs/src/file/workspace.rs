@@ -9,6 +9,7 @@ use cap_std::fs::{Dir, File, OpenOptions, OpenOptionsExt, PermissionsExt};
 use factline_engine::{Bounds, Call, Failure, FailureKind, Right};
 
 use crate::Resources;
+use crate::blocking::blocking;
 
 /// How the names of the host's own files start, which covers `facts.db-wal` and the like.
 const HOST_FILES: [&str; 6] = ["secrets", "facts.db", "data.db", "audit.jsonl", "application.toml", "host.lock"];
@@ -34,8 +35,7 @@ pub async fn at<T: Send + 'static>(
     work: impl FnOnce(Place) -> Result<T, Failure> + Send + 'static,
 ) -> Result<T, Failure> {
     let (workspace, home, bounds) = (call.workspace.clone(), resources.home().to_owned(), call.bounds.clone());
-    let done = tokio::task::spawn_blocking(move || work(Place::find(&workspace, &home, path, bounds)?));
-    done.await.map_err(|error| FailureKind::Internal.because(error))?
+    blocking(move || work(Place::find(&workspace, &home, path, bounds)?)).await
 }
 
 /// The rules that need no look at the disk.

@@ -6,10 +6,10 @@ use genai::chat::{ChatMessage, ChatRequest, ContentPart, MessageContent, ToolCal
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::Input;
 use super::provider::Dialect;
 use super::schema::OutputSchema;
 use super::usage::Usage;
-use super::{Input, source};
 use crate::Resources;
 use crate::arguments::Text;
 
@@ -24,7 +24,7 @@ pub async fn system_prompt(
     let mut parts = Vec::new();
     if let Some(path) = &input.system_file {
         let in_folder = Call { workspace: call.folder.clone(), ..call.clone() };
-        let text = crate::builtin::read_text(path.clone(), resources, &in_folder).await;
+        let text = crate::file::read_text(path.clone(), resources, &in_folder).await;
         let text = text.map_err(|failure| failure.kind.because(format!("with.system_file: {failure}")))?;
         parts.push(text.replace("\r\n", "\n"));
     }
@@ -112,7 +112,7 @@ impl Note {
         let mut messages = Vec::from_iter((!said.is_empty()).then(|| ChatMessage::assistant(said)));
         let responses = past.turn.calls.iter().zip(&past.results).map(|(call, result)| {
             let text = match result {
-                Ok(output) => source::text(&call.work, output),
+                Ok(output) => scalar_text(output).into_owned(),
                 Err(cause) => format!("Error: {cause}"),
             };
             ToolResponse::new(&call.id, text).with_fn_name(&call.tool)

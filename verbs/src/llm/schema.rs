@@ -1,11 +1,9 @@
 //! Holding what a model says against a JSON Schema.
 
-use factline_engine::Limits;
+use factline_engine::{Limits, schema_faults};
 use factline_store::parse_json;
-use jsonschema::{ValidationError, Validator};
+use jsonschema::Validator;
 use serde_json::Value;
-
-const MOST_FAULTS: usize = 10;
 
 /// It is told in the system prompt: providers' own structured modes each take a different part of JSON Schema.
 pub struct OutputSchema {
@@ -28,7 +26,9 @@ impl OutputSchema {
     }
 
     pub fn fault(&self, answer: &Result<Value, String>) -> Option<String> {
-        answer.as_ref().map_or_else(|cause| Some(cause.clone()), |value| faults(&self.validator, value))
+        answer
+            .as_ref()
+            .map_or_else(|cause| Some(cause.clone()), |value| schema_faults(&self.validator, value, "the value"))
     }
 }
 
@@ -38,13 +38,4 @@ pub fn parse_answer(text: &str, limits: &Limits) -> Result<Value, String> {
     let text = fenced.map_or(text, |inner| inner.strip_prefix("json").unwrap_or(inner));
     // The output adds a level around it.
     parse_json(text, limits.nesting.saturating_sub(1))
-}
-
-pub fn faults(validator: &Validator, value: &Value) -> Option<String> {
-    let describe = |error: ValidationError| match error.instance_path().as_str().trim_start_matches('/') {
-        "" => error.masked_with("the value").to_string(),
-        path => format!("{}: {}", path.replace('/', "."), error.masked_with("the value")),
-    };
-    let faults: Vec<_> = validator.iter_errors(value).take(MOST_FAULTS).map(describe).collect();
-    (!faults.is_empty()).then(|| faults.join("; "))
 }

@@ -1,5 +1,4 @@
-//! Where tools come from. A source does three things, all here: [`Source::offers`] lists its tools, each [`Offer`]
-//! turns a model's arguments into a verb's call, and [`text`] turns that verb's output into what the model reads.
+//! Where tools come from. [`Source::offers`] lists them, and each [`Offer`] turns a model's arguments into a verb's call.
 
 use factline_engine::{Call, Failure, Right, Verb, Work, compile_input_schema, from_value};
 use factline_store::scalar_text;
@@ -91,11 +90,6 @@ impl Source {
             }
         }
     }
-}
-
-/// What the model reads of a call that succeeded.
-pub fn text(_work: &Work, output: &Value) -> String {
-    scalar_text(output).into_owned()
 }
 
 /// With the verb's own timeout.

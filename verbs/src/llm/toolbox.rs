@@ -2,13 +2,12 @@
 
 use std::collections::HashSet;
 
-use factline_engine::{Call, Failure, FailureKind, Limits, ToolCall, Work, suggestion};
+use factline_engine::{Call, Failure, FailureKind, Limits, ToolCall, Work, schema_faults, suggestion};
 use factline_store::{parse_json, scalar_text};
 use futures_util::future::try_join_all;
 use genai::chat::Tool;
 use serde_json::{Value, json};
 
-use super::schema::faults;
 use super::source::{Offer, Source};
 use crate::Resources;
 use crate::arguments::{bad, expected};
@@ -69,7 +68,8 @@ impl Toolbox {
         let offer = offer.ok_or_else(|| format!("unknown tool `{name}`{}", suggestion(name, names)))?;
         let arguments = arguments.map_err(|cause| format!("the arguments of `{name}` are malformed: {cause}"))?;
         // A server whose schema cannot be compiled is left to check for itself.
-        match jsonschema::validator_for(&offer.schema).ok().and_then(|validator| faults(&validator, &arguments)) {
+        let validator = jsonschema::validator_for(&offer.schema).ok();
+        match validator.and_then(|validator| schema_faults(&validator, &arguments, "the value")) {
             Some(faults) => Err(format!("the arguments of `{name}` do not fit its schema: {faults}")),
             None => Ok((offer.work)(arguments)),
         }

@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{doing, tool};
+use crate::blocking::blocking;
 
 pub struct Calculator;
 
@@ -31,9 +32,9 @@ impl Verb for Calculator {
     );
 
     async fn call(&self, input: Input, _: Call) -> Result<Answer<String>, Failure> {
-        let result = tokio::task::spawn_blocking(move || parser::evaluate(&input.expression)).await;
-        let result = result.map_err(|error| FailureKind::Internal.because(error))?;
-        result.map(Answer::Done).map_err(|cause| FailureKind::Arguments.because(cause))
+        let evaluate =
+            move || parser::evaluate(&input.expression).map_err(|cause| FailureKind::Arguments.because(cause));
+        blocking(evaluate).await.map(Answer::Done)
     }
 }
 

@@ -12,6 +12,7 @@ use tokio_postgres::{Client, Config, Error};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::failed;
+use crate::blocking::blocking;
 use crate::tls::Trust;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -101,9 +102,8 @@ impl Address {
 
     async fn log_in(&self, limit: Duration) -> Result<Connection, Failure> {
         let trust = self.trust.clone();
-        let mut config = (tokio::task::spawn_blocking(move || trust.config()).await)
-            .map_err(|error| FailureKind::Internal.because(error))?
-            .map_err(|cause| FailureKind::Database.because(format!("sslrootcert {cause}")))?;
+        let unreadable = |cause: String| FailureKind::Database.because(format!("sslrootcert {cause}"));
+        let mut config = blocking(move || trust.config().map_err(unreadable)).await?;
         config.alpn_protocols = vec![b"postgresql".to_vec()];
         let tls = MakeRustlsConnect::new(config);
         let mut config = self.config.clone();

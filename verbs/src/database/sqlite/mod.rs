@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use tokio::sync::{OnceCell, Semaphore};
 
 use super::operation::{Job, Outcome, one_statement};
+use crate::blocking::blocking;
 use session::{Caller, Session};
 use writer::Writer;
 
@@ -55,7 +56,7 @@ impl Sqlite {
             drop(permit);
             outcome
         };
-        tokio::task::spawn_blocking(read).await.map_err(internal)?
+        blocking(read).await
     }
 }
 

@@ -9,6 +9,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::session::{Caller, Session};
 use super::{failed, internal};
+use crate::blocking::blocking;
 use crate::database::operation::{Job, Outcome, STEPS_TABLE};
 
 const BATCH: usize = 256;
@@ -32,7 +33,7 @@ impl Queued {
 
 impl Writer {
     pub async fn start(path: PathBuf) -> Result<Self, Failure> {
-        let session = tokio::task::spawn_blocking(move || Session::open(&path, PRAGMAS)).await.map_err(internal)??;
+        let session = blocking(move || Session::open(&path, PRAGMAS)).await?;
         let (sender, mut queue) = mpsc::channel(BATCH);
         let drain = move || {
             let mut batch = Vec::new();

@@ -5,7 +5,7 @@ mod orphans;
 
 use std::ffi::OsStr;
 use std::io;
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
@@ -104,6 +104,13 @@ pub struct Ended {
     pub status: ExitStatus,
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
+}
+
+impl Ended {
+    /// As a shell tells it: 128 plus its number if a signal ended the child.
+    pub fn code(&self) -> i32 {
+        self.status.code().unwrap_or(128 + self.status.signal().unwrap_or(0))
+    }
 }
 
 /// Runs a child to its end. Printing more than `limit` bytes on either stream ends it, and is a failure.

@@ -1,0 +1,51 @@
+//! `check`.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use factline_engine::{Admission, Catalog, Checked, INGEST_KEYS, Problem, written_secrets};
+use serde_json::json;
+
+use super::playbooks::{problems, verbs};
+use super::{Output, Reported};
+use crate::home::{Home, read_text};
+use crate::settings::Settings;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+}
+
+/// Needs no home, and changes none. If there is one, its settings, tools and secrets count too.
+pub fn check(home: &Home, args: &Args, out: Output) -> Result<()> {
+    let settings = Settings::load(&home.settings())?;
+    let (verbs, policy, log) =
+        (verbs(home, &settings), settings.policy(), home.facts().exists().then(|| home.read_log()).transpose()?);
+    let catalog = log.as_ref().map(|log| Catalog::load(log, &verbs, i64::MAX)).transpose()?.unwrap_or_default();
+    let secrets = log.as_ref().map(written_secrets).transpose()?.unwrap_or_default();
+    let keys: HashSet<_> =
+        secrets.iter().filter_map(|fact| fact.data.value()["key"].as_str()).chain(INGEST_KEYS).collect();
+    let admission =
+        Admission { policy: &policy, catalog: &catalog, has_secret: &|key| keys.contains(key), namespace: None };
+
+    let mut all_valid = true;
+    for file in &args.files {
+        let (name, errors, warnings) = match read_text(file, settings.limits.playbook_bytes) {
+            Err(cause) => (None, vec![Problem::new("playbook", cause)], Vec::new()),
+            Ok(text) => {
+                let mut checked = factline_engine::check(&text, &verbs, &settings.limits);
+                checked.test(&text, &verbs, &settings.limits);
+                admission.review(&mut checked);
+                let Checked { name, errors, warnings, .. } = checked;
+                (name, errors, warnings)
+            }
+        };
+        all_valid &= errors.is_empty();
+        let result = json!({"file": file.to_string_lossy(), "valid": errors.is_empty(), "name": name, "errors": errors, "warnings": warnings});
+        let verdict = errors.is_empty().then(|| format!("{}: ok", file.display()));
+        out.either(&result, problems(&result, &file.to_string_lossy()).chain(verdict).collect::<Vec<_>>().join("\n"))?;
+    }
+    if all_valid { Ok(()) } else { Err(Reported.into()) }
+}
