@@ -7,6 +7,7 @@ from pathlib import Path
 
 from bench import (
     backtest,
+    console,
     deploy,
     effects,
     floor,
@@ -31,6 +32,7 @@ SCENARIOS: dict[str, Callable[[Options], Iterable[Row]]] = {
     "waiting": waiting.measure,
     "for_each": for_each.measure,
     "history": history.measure,
+    "console": console.measure,
     "workflow": workflow.measure,
     "workers": workers.measure,
     "soak": soak.measure,

@@ -39,12 +39,13 @@ pub use fact_filter::FactFilter;
 pub use failure::{Failure, FailureKind};
 pub use fleet::{Bookmark, Interest, RemoteFact};
 pub use grant::{Bounds, Credential, Credentials, Grant, Right, Sight};
-pub use history::{Anchors, Proof, Root, Search, Why, verify, why};
+pub use history::{Ancestry, Anchors, Proof, Root, Search, Why, verify, why};
 pub use kinds::check_app_type;
 pub use limits::{Limits, nesting, weight};
 pub use lineage::Lineages;
 pub use ops::{
-    Changed, Deploy, Deployed, Granted, Proposal, Rejected, Removed, Request, Started, Verdict, load_secrets, proposals,
+    Changed, Deploy, Deployed, Granted, Proposal, Rejected, Removed, Request, Started, Verdict, count_proposals,
+    load_secrets, proposals,
 };
 pub use period::{Period, parse_time};
 pub use playbook::{

@@ -10,9 +10,8 @@ use axum::response::{IntoResponse, Response};
 use factline_store::{Origin, Source};
 use serde::Serialize;
 
-use crate::home::Role;
 use crate::host::Host;
-use crate::http::{Refusal, check_origin, identify};
+use crate::http::{Identity, Refusal, check_origin, identify};
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
@@ -31,11 +30,32 @@ pub enum Right {
 pub struct Visitor {
     pub actor: Arc<str>,
     rights: Vec<Right>,
+    /// None after a link.
+    #[serde(skip)]
+    identity: Option<Identity>,
 }
 
 impl Visitor {
     pub fn admin(actor: Arc<str>) -> Self {
-        Self { actor, rights: vec![Right::Read, Right::Approve, Right::Admin] }
+        Self { actor, rights: vec![Right::Read, Right::Approve, Right::Admin], identity: None }
+    }
+
+    /// None if the credential has no part in the console.
+    fn holding(identity: Identity) -> Option<Self> {
+        let (read, approve, admin) = (identity.may_read(), identity.may_approve(), identity.is_admin());
+        let all = [(Right::Read, read), (Right::Approve, approve), (Right::Admin, admin)];
+        let rights = Vec::from_iter(all.into_iter().filter_map(|(right, has)| has.then_some(right)));
+        (!rights.is_empty()).then(|| Self { actor: identity.user.clone(), rights, identity: Some(identity) })
+    }
+
+    /// With the grant as it is now, which may not be what it was at the sign-in.
+    fn renewed(self, host: &Host) -> Option<Self> {
+        let Some(identity) = self.identity else { return Some(self) };
+        Self::holding(identity.renewed(host)?)
+    }
+
+    pub fn by_session(host: &Host, request: &Parts) -> Option<Self> {
+        host.console.visitor(request)?.renewed(host)
     }
 
     /// From a Basic credential, if the request offers one.
@@ -45,16 +65,16 @@ impl Visitor {
             false => refusal,
         };
         let Some(identity) = identify(host, request).map_err(reword)? else { return Ok(None) };
-        if identity.role == Role::Admin {
-            return Ok(Some(Self::admin(identity.user)));
-        }
-        let error = format!("the credential `{}` may not use the console; use secrets/admin.credential", identity.user);
-        Err(Refusal::new(StatusCode::FORBIDDEN, error))
+        let error = format!(
+            "`{}` may not use the console; that takes secrets/admin.credential, or a grant of --read or --approve",
+            identity.user
+        );
+        Self::holding(identity).map(Some).ok_or_else(|| Refusal::new(StatusCode::FORBIDDEN, error))
     }
 
     /// A session comes first, since a browser goes on sending whatever Basic credential it was once given.
     pub fn of(host: &Host, request: &Parts) -> Result<Option<Self>, Refusal> {
-        host.console.visitor(request).map_or_else(|| Self::by_credential(host, request), |visitor| Ok(Some(visitor)))
+        Self::by_session(host, request).map_or_else(|| Self::by_credential(host, request), |visitor| Ok(Some(visitor)))
     }
 
     pub fn require(host: &Host, request: &Parts) -> Result<Self, Refusal> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::{Path, State};
-use factline_engine::{Error, parse_time};
+use factline_engine::{Ancestry, Error, Root, parse_time};
 use factline_store::{Fact, Log, Order, Query, Seq};
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -18,16 +18,29 @@ use crate::http::Refusal;
 const MOST_EXAMINED: usize = 5000;
 const MOST_BYTES_READ: usize = 16 << 20;
 
+struct Listing {
+    query: Query,
+    caused_by: Option<Root>,
+    order: Order,
+    limit: usize,
+    abridge: Option<usize>,
+}
+
 pub async fn list(State(host): State<Arc<Host>>, mut parameters: Parameters) -> Answer {
-    let (query, limit, abridge) = (query(&mut parameters)?, parameters.limit()?, parameters.get("abridge")?);
     let order = parameters.parsed("order", |order| match order {
         "newest" => Ok(Order::NewestFirst),
         "oldest" => Ok(Order::OldestFirst),
         _ => Err("write `newest` or `oldest`"),
     })?;
+    let listing = Listing {
+        query: query(&mut parameters)?,
+        caused_by: parameters.get::<String>("caused_by")?.as_deref().map(Root::from),
+        order: order.unwrap_or(Order::NewestFirst),
+        limit: parameters.limit()? as usize,
+        abridge: parameters.get("abridge")?,
+    };
     parameters.finish()?;
-    let order = order.unwrap_or(Order::NewestFirst);
-    read(host, move |host| page(host.engine.log(), query, order, limit as usize, abridge)).await.map(Json)
+    read(host, move |host| page(host.engine.log(), listing)).await.map(Json)
 }
 
 fn query(parameters: &mut Parameters) -> Result<Query, Refusal> {
@@ -57,13 +70,16 @@ fn query(parameters: &mut Parameters) -> Result<Query, Refusal> {
     })
 }
 
-fn page(log: &Log, query: Query, order: Order, limit: usize, abridge: Option<usize>) -> Result<Value, Error> {
-    let head = log.head()?;
+fn page(log: &Log, Listing { mut query, caused_by, order, limit, abridge }: Listing) -> Result<Value, Error> {
+    if let Some(Root::Fact(root)) = caused_by {
+        query.after = query.after.max(root);
+    }
+    let (head, mut ancestry) = (log.head()?, caused_by.map(|root| Ancestry::new(log, root)));
     let before = Some(query.before.unwrap_or(Seq::MAX).min(head + 1));
     let (mut facts, mut bytes, mut reached, mut next) = (Vec::new(), 0, None, None);
     for (examined, fact) in log.scan(Query { fields: Vec::new(), before, ..query.clone() }, order).enumerate() {
         let fact = fact?;
-        let is_match = query.matches(&fact);
+        let is_match = query.matches(&fact) && ancestry.as_mut().map_or(Ok(true), |root| root.includes(&fact))?;
         if is_match && facts.len() == limit || examined == MOST_EXAMINED || bytes > MOST_BYTES_READ {
             next = reached;
             break;
@@ -78,6 +94,16 @@ pub async fn show(State(host): State<Arc<Host>>, Path(seq): Path<String>, mut pa
     let abridge = parameters.get("abridge")?;
     parameters.finish()?;
     read(host, move |host| Ok(shown(&find(host.engine.log(), &seq)?, abridge))).await.map(Json)
+}
+
+pub async fn why(State(host): State<Arc<Host>>, Path(seq): Path<String>, mut parameters: Parameters) -> Answer {
+    let abridge = parameters.get("abridge")?;
+    parameters.finish()?;
+    let causes = move |host: &Host| {
+        let why = factline_engine::why(host.engine.log(), &seq)?;
+        Ok(json!({"facts": Vec::from_iter(why.facts.iter().map(|fact| shown(fact, abridge))), "pruned": why.pruned}))
+    };
+    read(host, causes).await.map(Json)
 }
 
 fn find(log: &Log, seq: &str) -> Result<Fact, Error> {

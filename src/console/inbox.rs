@@ -2,18 +2,22 @@
 
 use std::sync::Arc;
 
-use axum::Json;
-use axum::extract::State;
-use factline_engine::{Error, count_approvals, pending_approvals};
+use axum::extract::{Path, State};
+use axum::{Extension, Json};
+use factline_engine::{Error, count_approvals, count_proposals, pending_approvals, proposals};
 use factline_store::{Log, Seq};
+use serde::Deserialize;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::abridge;
-use super::request::{Answer, Parameters, read};
-use crate::host::Host;
+use super::access::Visitor;
+use super::request::{Answer, Body, Parameters, perform, read};
+use crate::host::{Host, Operation};
 
 const PAGE: usize = 50;
+/// Each has a diff to draw.
+const PROPOSALS_A_PAGE: usize = 10;
 const LONGEST_MESSAGE: usize = 32 << 10;
 /// Counts stop here, so that they cost no more on a busier host.
 pub const MOST_COUNTED: u32 = 1000;
@@ -21,11 +25,42 @@ pub const MOST_COUNTED: u32 = 1000;
 pub async fn show(State(host): State<Arc<Host>>, mut parameters: Parameters) -> Answer {
     let after = parameters.get("after")?.unwrap_or(0);
     parameters.finish()?;
-    let inbox = move |host: &Host| {
-        let (approvals, next) = approvals(host.engine.log(), None, after)?;
-        Ok(json!({"count": count(host)?, "approvals": approvals, "next": next}))
-    };
-    read(host, inbox).await.map(Json)
+    read(host, move |host| page(host, after)).await.map(Json)
+}
+
+/// Both kinds are in the order of their facts, so a page ends where the first of them is full.
+fn page(host: &Host, after: Seq) -> Result<Value, Error> {
+    let log = host.engine.log();
+    let (mut approvals, next) = approvals(log, None, after)?;
+    let mut proposed = proposals(log, false)?;
+    proposed.retain(|one| one.id > after);
+    let full_at = (proposed.len() > PROPOSALS_A_PAGE).then(|| proposed[PROPOSALS_A_PAGE - 1].id);
+    let next = next.into_iter().chain(full_at).min();
+    if let Some(last) = next {
+        approvals.retain(|one| one["seq"].as_i64() <= next);
+        proposed.retain(|one| one.id <= last);
+    }
+    Ok(json!({"count": count(host)?, "approvals": approvals, "proposals": proposed, "next": next}))
+}
+
+pub async fn list_proposals(State(host): State<Arc<Host>>) -> Answer {
+    read(host, |host| Ok(json!({"proposals": proposals(host.engine.log(), false)?}))).await.map(Json)
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Decision {
+    comment: Option<String>,
+}
+
+pub async fn decide<const ACCEPT: bool>(
+    State(host): State<Arc<Host>>,
+    by: Extension<Visitor>,
+    Path(id): Path<String>,
+    Body(Decision { comment }): Body<Decision>,
+) -> Answer {
+    let id = id.parse().map_err(|_| Error::NotFound(format!("there is no proposal {id}")))?;
+    perform(&host, &by, Operation::DecideProposal { id, accept: ACCEPT, comment }).await
 }
 
 pub async fn size(State(host): State<Arc<Host>>) -> Answer {
@@ -33,7 +68,8 @@ pub async fn size(State(host): State<Arc<Host>>) -> Answer {
 }
 
 fn count(host: &Host) -> Result<u32, Error> {
-    Ok(count_approvals(host.engine.log(), MOST_COUNTED)?)
+    let log = host.engine.log();
+    Ok((count_approvals(log, MOST_COUNTED)? + count_proposals(log)?).min(MOST_COUNTED))
 }
 
 /// One page, oldest first, and where the next begins.

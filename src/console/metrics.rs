@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
-use factline_engine::{Error, Tally, count_approvals, count_runs};
+use factline_engine::{Error, Tally, count_approvals, count_proposals, count_runs};
 use prometheus_client::encoding::{EncodeMetric, MetricEncoder, NoLabelSet, text};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
@@ -42,6 +42,7 @@ fn measure(host: &Host) -> Result<Registry, Error> {
         ("log_bytes", "The size of facts.db", host.home.facts().metadata().map_or(0, |file| file.len())),
         ("playbooks", "Installed playbooks", playbooks as u64),
         ("approvals_pending", "Approvals that wait for a person", count_approvals(log, u32::MAX)?.into()),
+        ("proposals_pending", "Proposals that wait for a person", count_proposals(log)?.into()),
     ] {
         registry.register(name, about, ConstGauge::new(value));
     }

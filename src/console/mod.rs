@@ -3,6 +3,8 @@
 mod abridge;
 mod access;
 mod assets;
+mod chain;
+mod credentials;
 mod facts;
 mod inbox;
 mod metrics;
@@ -17,6 +19,7 @@ use std::sync::{Arc, OnceLock};
 
 use axum::Router;
 use axum::http::StatusCode;
+use axum::http::request::Parts;
 use axum::middleware::{from_fn, from_fn_with_state};
 use axum::routing::{any, get, post};
 use parking_lot::Mutex;
@@ -24,7 +27,7 @@ use tokio::sync::Semaphore;
 
 use crate::host::Host;
 use crate::http::Refusal;
-use access::Right;
+use access::{Right, Visitor};
 
 /// However many browsers are open, only so many threads read the log for them.
 const READERS: usize = 4;
@@ -33,14 +36,21 @@ const READERS: usize = 4;
 pub struct Console {
     gateway: OnceLock<String>,
     links: Mutex<sessions::Tokens<Arc<str>>>,
-    sessions: Mutex<sessions::Tokens<access::Visitor>>,
+    sessions: Mutex<sessions::Tokens<Visitor>>,
     readers: Arc<Semaphore>,
+    chain: chain::Chain,
 }
 
 impl Default for Console {
     fn default() -> Self {
         let readers = Arc::new(Semaphore::new(READERS));
-        Self { gateway: OnceLock::new(), links: Mutex::default(), sessions: Mutex::default(), readers }
+        Self {
+            gateway: OnceLock::new(),
+            links: Mutex::default(),
+            sessions: Mutex::default(),
+            readers,
+            chain: Default::default(),
+        }
     }
 }
 
@@ -50,6 +60,9 @@ pub fn router(host: &Arc<Host>) -> Router<Arc<Host>> {
         .route("/api/overview", get(overview::show))
         .route("/api/facts", get(facts::list))
         .route("/api/facts/{seq}", get(facts::show))
+        .route("/api/facts/{seq}/why", get(facts::why))
+        .route("/api/chain", get(chain::show))
+        .route("/api/chain/verify", post(chain::verify))
         .route("/api/runs", get(runs::list))
         .route("/api/runs/{run}", get(runs::show))
         .route("/api/playbooks", get(playbooks::list))
@@ -57,18 +70,24 @@ pub fn router(host: &Arc<Host>) -> Router<Arc<Host>> {
         .route("/api/playbooks/{namespace}/{name}/versions", get(playbooks::versions));
     let deciding = Router::new()
         .route("/api/runs/{run}/approve", post(runs::decide::<true>))
-        .route("/api/runs/{run}/reject", post(runs::decide::<false>));
+        .route("/api/runs/{run}/reject", post(runs::decide::<false>))
+        .route("/api/proposals/{id}/accept", post(inbox::decide::<true>))
+        .route("/api/proposals/{id}/reject", post(inbox::decide::<false>));
     let running_the_host = Router::new()
         .route("/api/runs/{run}/cancel", post(runs::cancel))
         .route("/api/runs/{run}/resume", post(runs::resume))
         .route("/api/playbooks/{namespace}/{name}/rollback", post(playbooks::roll_back))
         .route("/api/tools/{name}/call", post(playbooks::call_tool))
+        .route("/api/credentials", get(credentials::list).post(credentials::add))
+        .route("/api/credentials/{name}", post(credentials::update))
+        .route("/api/credentials/{name}/revoke", post(credentials::revoke))
         .route("/api/secrets", get(secrets::list))
         .route("/api/secrets/{key}", post(secrets::put))
         .route("/api/secrets/{key}/remove", post(secrets::remove));
     let for_all = Router::new()
         .route("/api/inbox", get(inbox::show))
         .route("/api/inbox/count", get(inbox::size))
+        .route("/api/proposals", get(inbox::list_proposals))
         .route("/api/{*other}", any(unknown));
 
     let needing = |right: Option<Right>, routes: Router<Arc<Host>>| {
@@ -89,6 +108,11 @@ pub fn router(host: &Arc<Host>) -> Router<Arc<Host>> {
             Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "reading takes a GET, and a change takes a POST")
         })
         .layer(from_fn(access::shield))
+}
+
+/// Whether the request comes from a browser that has signed in to read.
+pub fn is_reader(host: &Host, request: &Parts) -> bool {
+    Visitor::by_session(host, request).is_some_and(|visitor| visitor.may(Right::Read))
 }
 
 async fn unknown() -> Refusal {

@@ -60,6 +60,8 @@ fn figures(tally: &Tally) -> Value {
 /// What the overview says above all else. `level` is `error`, `warning` or `info`.
 fn notices(host: &Host) -> Result<Vec<Value>, Error> {
     let of_log = host.engine.bus().trouble().map(|cause| ("error", format!("The log cannot be written: {cause}")));
+    let of_chain = host.console.chain.fault().map(|fault| ("error", format!("The chain does not verify: {fault}")));
     let of_broker = host.nats.status()?.map(|status| status.notices()).unwrap_or_default();
-    Ok(of_log.into_iter().chain(of_broker).map(|(level, text)| json!({"level": level, "text": text})).collect())
+    let all = of_log.into_iter().chain(of_chain).chain(of_broker);
+    Ok(all.map(|(level, text)| json!({"level": level, "text": text})).collect())
 }

@@ -23,7 +23,15 @@ type Named = Path<(String, String)>;
 
 pub async fn list(State(host): State<Arc<Host>>) -> Answer {
     let all: Vec<_> = host.engine.catalog().all().cloned().collect();
-    read(host, move |_| Ok(json!({"playbooks": Vec::from_iter(all.iter().map(|one| summary(one)))}))).await.map(Json)
+    read(host, move |_| Ok(json!({"playbooks": Vec::from_iter(all.iter().map(|one| described(one)))}))).await.map(Json)
+}
+
+fn described(deployment: &Deployment) -> Value {
+    let (mut summary, tool) = (summary(deployment), &deployment.playbook.tool);
+    if let Some(tool) = tool.as_ref().filter(|_| summary["description"].is_null()) {
+        summary["description"] = json!(tool.description);
+    }
+    summary
 }
 
 pub async fn show(State(host): State<Arc<Host>>, Path((namespace, name)): Named) -> Answer {
@@ -37,7 +45,7 @@ fn details(host: &Host, deployment: &Deployment) -> Value {
         settings.mcp.tools.iter().filter(|tool| playbook.routes().iter().any(|route| route == tool.route()));
     let tools = playbook.tool.iter().map(|_| &*playbook.name).chain(in_settings.map(|tool| tool.name.as_str()));
     let times = playbook.schedule().into_iter().flat_map(|schedule| schedule.times_after(Timestamp::now()));
-    let mut details = summary(deployment);
+    let mut details = described(deployment);
     details["yaml"] = json!(deployment.yaml);
     details["steps"] = playbook.graph().collect();
     details["secrets"] = json!(playbook.secrets());

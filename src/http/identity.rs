@@ -48,7 +48,6 @@ impl Identity {
     }
 
     /// Decides approvals and proposals.
-    #[expect(dead_code, reason = "only the console decides over HTTP")]
     pub fn may_approve(&self) -> bool {
         self.is_admin() || self.scoped.as_ref().is_some_and(|credential| credential.grant.approve)
     }

@@ -17,11 +17,13 @@ pub async fn show(
 ) -> Result<impl IntoResponse, Refusal> {
     check_origin(&request)?;
     let identity = identify(&host, &request)?;
-    let may_see = |namespace: &str| identity.as_ref().is_some_and(|one| one.reaches(namespace) || one.may_read());
+    let is_reader = crate::console::is_reader(&host, &request);
+    let may_see =
+        |namespace: &str| is_reader || identity.as_ref().is_some_and(|one| one.reaches(namespace) || one.may_read());
     let found = tokio::task::spawn_blocking(move || factline_engine::page(host.engine.log(), &name)).await;
     let page = match found.map_err(Refusal::unavailable)?.map_err(Refusal::unavailable)? {
         Some((page, fact)) if page.public || may_see(&fact.origin.namespace) => page,
-        _ if identity.is_some() => {
+        _ if is_reader || identity.is_some() => {
             return Err(Refusal::new(StatusCode::NOT_FOUND, "no page has this name; `page.publish` makes one"));
         }
         // A private page and a missing one look the same.

@@ -1,6 +1,7 @@
 """Saves a picture of every page, in both themes and at phone width, into the folder given.
 
-The console's files are served from the checkout, so a change to them needs no build.
+The console's files are served from the checkout, so a change to them needs no build:
+PYTHONPATH=. ~/.cache/factline-ci/browser/bin/python tests/browser/screenshots.py FOLDER
 """
 
 import json
@@ -82,7 +83,9 @@ def main(folder):
             for name, path in pages.items():
                 page.goto(f"{shop.gateway}/console/{path}")
                 page.locator("h1").wait_for()
-                page.screenshot(path=folder / f"{name}-{look}.png", full_page=True)
+                page.screenshot(
+                    path=folder / f"{name}-{look}.png", full_page=True, animations="disabled"
+                )
             page.close()
 
 

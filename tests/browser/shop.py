@@ -106,15 +106,15 @@ class Shop(Host):
 
 
 @contextmanager
-def open_shop(folder, playbooks=PLAYBOOKS):
+def open_shop(folder):
     binary = Path(os.environ.get("FACTLINE_BIN", ROOT / "target/debug/factline")).resolve()
     assert binary.is_file(), f"no binary at {binary}: run `cargo build`, or set FACTLINE_BIN"
-    shop = Shop(binary, folder / "home", "[mcp.deploy]\nenabled = true\n", playbooks)
+    shop = Shop(binary, folder / "home", "[mcp.deploy]\nenabled = true\n", PLAYBOOKS)
     (shop.home / "playbooks/hello.yaml").unlink()
     with services.serving() as shop.services, shop.serving():
         origin = f"http://127.0.0.1:{shop.services.server_port}"
         secrets = {f"{name}_URL": f"{origin}/{name}" for name in ("STOCK", "PAYMENTS", "MODEL")}
-        for key, value in (secrets | {"MODEL_KEY": "model-key-51f0"}).items() if playbooks else ():
+        for key, value in (secrets | {"MODEL_KEY": "model-key-51f0"}).items():
             shop.api(f"secrets/{key}", {"value": value})
         yield shop
 

@@ -1,9 +1,13 @@
 """What callers and playbooks write stays text, and stays small."""
 
+import os
+
 from playwright.sync_api import expect
 
 MARKUP = '<img src=x onerror="alert(1)"><script>alert(2)</script>'
 MOST_ELEMENTS = 6000
+# A debug build takes a minute for 100,000.
+LONG_RUN = int(os.environ.get("LONG_RUN", 8000))
 
 
 def on_route(name, step):
@@ -28,6 +32,14 @@ def test_markup_is_shown_as_text(console, shop):
         expect(page.locator("main :is(img, script)")).to_have_count(0)
 
 
+def test_a_diff_hides_nothing(console, shop):
+    step = "{id: keep, run: data.set, with: {n: 1}} # \u202e"
+    shop.deploy("#\n" * 2500 + on_route("padded", step))
+    console.sign_in("playbooks/local/padded?tab=versions")
+    console.click("button", "Show more: 505 lines left")
+    console.shows("# <U+202E>")
+
+
 def test_a_large_payload_is_shortened_and_can_be_downloaded(console, shop):
     shop.deploy(on_route("keep", "{id: keep, run: data.set, with: {body: '${trigger.body}'}}"))
     run = shop.run("keep", {"text": "x" * 4_000_000}, "completed")
@@ -44,14 +56,14 @@ def test_a_large_payload_is_shortened_and_can_be_downloaded(console, shop):
     assert download.value.path().stat().st_size > 4_000_000
 
 
-def test_a_run_of_100000_steps_is_paged(console, shop):
+def test_a_long_run_is_paged(console, shop):
     step = "{id: each, run: data.set, for_each: '${trigger.body}', with: {n: '${index}'}}"
     shop.deploy(on_route("long", step))
-    page = console.sign_in(f"runs/{shop.run('long', [0] * 100_000, 'completed')}")
+    page = console.sign_in(f"runs/{shop.run('long', [0] * LONG_RUN, 'completed')}")
     console.shows("each[0]")
     assert is_light(page)
     console.click("link", "Last")
-    console.shows("each[99999]", "Run.Completed")
+    console.shows(f"each[{LONG_RUN - 1}]", "Run.Completed")
     assert is_light(page)
     # No index finds this, so the page goes on searching by itself.
     console.open("facts?where=route=long")

@@ -130,7 +130,9 @@ def test_a_models_rounds_tool_calls_and_tokens_are_on_the_timeline(console, shop
     shop.api("tools/support/call", {"question": "What do 6 at 7.50 cost?"})
     page = console.sign_in("runs")
     console.click("link", "support")
-    console.shows("Round 1", "calls calculator", "Round 2", "900 tokens", "824 in, 76 out")
+    console.shows(
+        "Round 1", "calls calculator", "Round 2answers450", "900 tokens", "824 in, 76 out"
+    )
     page.locator("summary", has_text="tool call").click()
     console.shows('"expression": "6 * 7.5"')
 

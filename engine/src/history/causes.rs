@@ -86,7 +86,7 @@ impl From<&str> for Root {
 }
 
 /// Tells of one fact after another whether it follows from a root, by walking up from it.
-pub(super) struct Ancestry {
+pub struct Ancestry {
     log: Log,
     root: Root,
     known: HashMap<Seq, bool>,

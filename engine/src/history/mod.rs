@@ -5,7 +5,7 @@ mod descendants;
 mod proof;
 mod search;
 
-pub use causes::{Root, Why, why};
+pub use causes::{Ancestry, Root, Why, why};
 pub(crate) use causes::{existing, parents};
 pub use proof::{Anchors, Proof, verify};
 pub use search::Search;

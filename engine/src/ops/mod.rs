@@ -13,7 +13,7 @@ pub use builder::Changed;
 pub use credentials::Granted;
 pub(crate) use deploy::why_not_run;
 pub use deploy::{Deploy, Deployed, Rejected, Removed};
-pub use proposals::{Proposal, proposals};
+pub use proposals::{Proposal, count_proposals, proposals};
 pub use requests::Request;
 pub use runs::{Started, Verdict};
 pub use secrets::load_secrets;

@@ -101,6 +101,12 @@ pub fn proposals(log: &Log, decided: bool) -> Result<Vec<Proposal>, Error> {
     Ok(found)
 }
 
+/// How many wait.
+pub fn count_proposals(log: &Log) -> Result<u32, Error> {
+    let sql = "SELECT count(*) FROM proposals INDEXED BY proposals_pending WHERE decided_seq IS NULL";
+    Ok(log.row(sql, [], |row| row.get(0))?.unwrap_or(0))
+}
+
 impl Engine {
     /// Makes the change, under its builder's name and grant. If that is refused, the proposal still waits.
     pub async fn accept_proposal(&self, id: Seq, comment: Option<String>, by: Origin) -> Result<Changed, Error> {

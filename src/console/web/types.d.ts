@@ -1,80 +1,207 @@
 // What the API answers with. docs/console.md describes the same shapes.
 
 type Right = "read" | "approve" | "admin";
-interface Session { actor: string | null; rights: Right[] }
+interface Session {
+  actor: string | null;
+  rights: Right[];
+}
 
 /** What a page is given. `signal` aborts when the visitor leaves it. */
-interface View { path: string[]; query: URLSearchParams; signal: AbortSignal; may(right: Right): boolean }
+interface View {
+  path: string[];
+  query: URLSearchParams;
+  signal: AbortSignal;
+  may(right: Right): boolean;
+}
 type Page = (view: View) => Promise<Child>;
 
 type Child = Node | string | number | false | null | undefined | Child[];
 type Attributes = Record<string, string | number | boolean | null | undefined | ((event: any) => unknown)>;
 type Tags = HTMLElementTagNameMap;
-type ElementOf<Spec> = Spec extends `${infer Tag}.${string}` ? ElementOf<Tag> : Spec extends keyof Tags ? Tags[Spec] : never;
+type ElementOf<Spec> = Spec extends `${infer Tag}.${string}`
+  ? ElementOf<Tag>
+  : Spec extends keyof Tags
+    ? Tags[Spec]
+    : never;
 type Values = Record<string, string | number | null | undefined>;
 
 interface Fact {
-  seq: number; id: string; time: string; type: string; source: string; actor: string; namespace: string;
-  correlation_id: string; cause: number | null; hash: string; data: any; abridged?: true; data_bytes?: number;
+  seq: number;
+  id: string;
+  time: string;
+  type: string;
+  source: string;
+  actor: string;
+  namespace: string;
+  correlation_id: string;
+  cause: number | null;
+  hash: string;
+  data: any;
+  abridged?: true;
+  data_bytes?: number;
 }
-interface FactPage { facts: Fact[]; next: number | null; head: number }
+interface FactPage {
+  facts: Fact[];
+  next: number | null;
+  head: number;
+}
 interface Chain {
-  head: number; checking: { reached: number } | null;
-  checked: null | { at: string; verified: true; seq: number; hash: string; facts: number } | { at: string; verified: false; error: string };
+  head: number;
+  checking: { reached: number } | null;
+  checked:
+    | null
+    | { at: string; verified: true; seq: number; hash: string; facts: number }
+    | { at: string; verified: false; error: string };
 }
 
 interface Run {
-  run: string; playbook: string; namespace: string; version: number; status: string; seq: number;
-  started_at: string; ended_at: string | null;
+  run: string;
+  playbook: string;
+  namespace: string;
+  version: number;
+  status: string;
+  seq: number;
+  started_at: string;
+  ended_at: string | null;
 }
 interface RunDetails extends Run {
-  first: Fact | null; trigger: Fact | null; approvals: Approval[];
+  first: Fact | null;
+  trigger: Fact | null;
+  approvals: Approval[];
   error?: { step: string | null; kind: string; message: string; seq: number };
 }
 
 interface Approval {
-  seq: number; run: string; playbook: string; namespace: string; step: string; path: string; message: string;
-  approvers: string[]; ask: string; requested_at: string;
+  seq: number;
+  run: string;
+  playbook: string;
+  namespace: string;
+  step: string;
+  path: string;
+  message: string;
+  approvers: string[];
+  ask: string;
+  requested_at: string;
 }
 interface Difference {
-  run: string | null; time: string; changes: { step?: string; message: string; before?: unknown; after?: unknown }[];
+  run: string | null;
+  time: string;
+  changes: { step?: string; message: string; before?: unknown; after?: unknown }[];
 }
 interface Backtest {
-  replayed: number; same: number; changed: number; unknown: number; differences: Difference[]; incomplete?: string; error?: string;
+  replayed: number;
+  same: number;
+  changed: number;
+  unknown: number;
+  differences: Difference[];
+  incomplete?: string;
 }
 interface Proposal {
-  id: number; status: string; namespace: string; name: string; by: string; proposed_at: string; action: string;
-  base_version: number; rollback_to?: number; run_on_load: boolean; diff: string; rights: Partial<Grant>; backtest: Backtest | null;
+  id: number;
+  status: string;
+  namespace: string;
+  name: string;
+  by: string;
+  proposed_at: string;
+  action: string;
+  base_version: number;
+  rollback_to?: number;
+  run_on_load: boolean;
+  diff: string;
+  rights: Partial<Grant>;
+  backtest: Backtest | null;
 }
-interface Inbox { count: number; approvals: Approval[]; proposals: Proposal[]; next: number | null }
+interface Inbox {
+  count: number;
+  approvals: Approval[];
+  proposals: Proposal[];
+  next: number | null;
+}
 
-interface Figures { completed: number; failed: number; cancelled: number; p50_ms: number | null; p95_ms: number | null }
-interface Period extends Figures { start: string }
+interface Figures {
+  completed: number;
+  failed: number;
+  cancelled: number;
+  p50_ms: number | null;
+  p95_ms: number | null;
+}
+interface Period extends Figures {
+  start: string;
+}
 interface Overview {
-  period_seconds: number; periods: Period[]; total: Figures; under_way: Record<string, number>;
-  deploys: Fact[]; failures: Fact[]; playbooks: number; notices: { level: string; text: string }[];
+  period_seconds: number;
+  periods: Period[];
+  total: Figures;
+  under_way: Record<string, number>;
+  deploys: Fact[];
+  failures: Fact[];
+  playbooks: number;
+  notices: { level: string; text: string }[];
 }
 
 interface Playbook {
-  name: string; namespace: string; version: number; trigger: string; routes: string[]; description: string | null;
-  source: string; file: string | null; deployed_at: string; deployed_by: string; suspended: boolean;
+  name: string;
+  namespace: string;
+  version: number;
+  trigger: string;
+  routes: string[];
+  description: string | null;
+  source: string;
+  file: string | null;
+  deployed_at: string;
+  deployed_by: string;
+  suspended: boolean;
 }
-interface Step { id: string; verb: string; needs: string[]; has: string[]; on_failure: boolean }
-interface Tool { name: string; description: string; input_schema: any }
+interface Step {
+  id: string;
+  verb: string;
+  needs: string[];
+  has: string[];
+  on_failure: boolean;
+}
+interface Tool {
+  name: string;
+  description: string;
+  input_schema: any;
+}
 interface PlaybookDetails extends Playbook {
-  yaml: string; steps: Step[]; secrets: string[]; next_times: string[]; tools: Tool[];
+  yaml: string;
+  steps: Step[];
+  secrets: string[];
+  next_times: string[];
+  tools: Tool[];
 }
 interface Version {
-  version: number; seq: number; deployed_at: string; deployed_by: string; source: string;
-  rollback_to: number | null; diff: string | null;
+  version: number;
+  seq: number;
+  deployed_at: string;
+  deployed_by: string;
+  source: string;
+  rollback_to: number | null;
+  diff: string | null;
 }
 
-interface Secret { key: string; written_at: string | null; written_by: string | null; used_by: string[] }
+interface Secret {
+  key: string;
+  written_at: string | null;
+  written_by: string | null;
+  used_by: string[];
+}
 
 type GrantList = "tools" | "verbs" | "secrets" | "hosts" | "tables" | "events" | "queues";
 interface Grant extends Record<GrantList, string[]> {
-  read: boolean; approve: boolean; deploy: boolean; review: boolean; namespace: string | null;
+  read: boolean;
+  approve: boolean;
+  deploy: boolean;
+  review: boolean;
+  namespace: string | null;
 }
-interface ScopedCredential extends Grant { name: string; playbooks: { namespace: string; name: string }[] }
+interface ScopedCredential extends Grant {
+  name: string;
+  playbooks: { namespace: string; name: string }[];
+}
 
-interface JSON { rawJSON?(text: string): unknown; isRawJSON?(value: unknown): boolean }
+interface JSON {
+  rawJSON?(text: string): unknown;
+  isRawJSON?(value: unknown): boolean;
+}

@@ -2,11 +2,13 @@
 
 use super::*;
 
-const READS: [&str; 9] = [
+const READS: [&str; 11] = [
     "/metrics",
     "/api/overview",
     "/api/facts",
     "/api/facts/1",
+    "/api/facts/1/why",
+    "/api/chain",
     "/api/runs",
     "/api/playbooks",
     "/api/playbooks/local/ship",
@@ -16,7 +18,17 @@ const READS: [&str; 9] = [
 
 fn writes(run: &str) -> Vec<String> {
     let of_run = ["approve", "reject", "cancel", "resume"].map(|verb| format!("/api/runs/{run}/{verb}"));
-    let others = ["playbooks/local/ship/rollback", "tools/any/call", "secrets/KEY", "secrets/KEY/remove"];
+    let others = [
+        "playbooks/local/ship/rollback",
+        "chain/verify",
+        "proposals/1/accept",
+        "proposals/1/reject",
+        "credentials/any",
+        "credentials/any/revoke",
+        "tools/any/call",
+        "secrets/KEY",
+        "secrets/KEY/remove",
+    ];
     of_run.into_iter().chain(others.map(|path| format!("/api/{path}"))).collect()
 }
 
@@ -36,7 +48,7 @@ fn only_the_admin_credential_of_the_home_gets_in() {
         ["edge", "mcp-deploy", "admin"].map(|who| host.credential(&format!("{who}.credential")));
     let gateway = host.on_gateway();
     for (credential, status) in [("", 401), ("admin:wrong", 401), (&edge, 403), (&deploy, 403)] {
-        for path in READS.into_iter().chain(["/console", "/api/secrets", "/api/nothing"]) {
+        for path in READS.into_iter().chain(["/console", "/api/secrets", "/api/credentials", "/api/nothing"]) {
             gateway.get(path, credential).refused(status, &["admin.credential"]);
         }
         for path in writes(&run).into_iter().chain(["/api/session".into()]) {
@@ -48,6 +60,56 @@ fn only_the_admin_credential_of_the_home_gets_in() {
         caller.get("/api/nothing", &admin).refused(404, &["docs/console.md"]);
     }
     assert_eq!(host.await_run("waiting"), run);
+}
+
+#[test]
+fn read_and_approve_each_give_only_their_part() {
+    let host = shop();
+    let run = host.run_until("ship", "waiting");
+    let add = |name, flag| text(&host.rows(&["credential", "add", name, flag])[0]["credential"]);
+    let (reader, approver, gateway) = (add("auditor", "--read"), add("finance", "--approve"), host.on_gateway());
+    gateway.get("/api/inbox", &add("caller", "--tools=*")).refused(403, &["--read", "--approve"]);
+    for path in READS {
+        gateway.get(path, &reader).expect(200);
+        gateway.get(path, &approver).expect(if path == "/api/inbox" { 200 } else { 403 });
+    }
+    for credential in [&reader, &approver] {
+        for path in ["/api/secrets", "/api/credentials"] {
+            gateway.get(path, credential).refused(403, &["admin credential"]);
+        }
+    }
+    for path in writes(&run).into_iter().chain(["/api/credentials".into()]) {
+        let is_refused = |credential| gateway.request(Method::POST, &path, credential).submit().status == 403;
+        let is_decision = ["approve", "accept", "reject"].iter().any(|verb| path.ends_with(verb));
+        assert_eq!((is_refused(&reader), is_refused(&approver)), (!path.ends_with("verify"), !is_decision), "{path}");
+    }
+    assert_eq!(column(&host.facts("Fact.Approval.Decided"), "/actor"), ["finance"]);
+}
+
+#[test]
+fn a_session_follows_its_credential() {
+    let steps = "\n  - {id: page, run: page.publish, with: {name: private, template: figures}}";
+    let host = Home::new().playbook(&on_route("publish", steps)).serve();
+    host.run_until("publish", "completed");
+    let change = |path: &str, body| host.act(&format!("credentials{path}"), body).expect(200).json();
+    let added = change("", json!({"name": "ops", "rights": {"read": true}}));
+    let cookie = sign_in(&host, &text(&added["credential"]));
+    let statuses = |cookie: &str| {
+        ["/api/facts", "/api/inbox", "/pages/private"]
+            .map(|path| host.request(Method::GET, path).header("cookie", cookie).submit().status)
+    };
+    assert_eq!(statuses(&cookie), [200, 200, 200]);
+    change("/ops", json!({"rights": {"read": false, "approve": true}}));
+    assert_eq!(statuses(&cookie), [403, 200, 401]);
+    assert_eq!(host.api("credentials")["credentials"][0]["approve"], true);
+    let renewed = change("/ops", json!({"new_password": true}));
+    assert_eq!(statuses(&cookie), [401; 3]);
+
+    let cookie = sign_in(&host, &text(&renewed["credential"]));
+    change("/ops/revoke", json!({}));
+    change("", json!({"name": "ops", "rights": {"read": true}}));
+    assert_eq!(statuses(&cookie), [401; 3]);
+    assert_eq!(column(&host.facts("Fact.Credential.*"), "/actor"), ["admin"; 5]);
 }
 
 #[test]

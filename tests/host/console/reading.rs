@@ -23,7 +23,10 @@ fn pages_of_facts_agree_with_the_command_line() {
     }
     let last = &host.await_facts("Fact.Run.Completed", 4)[3];
     let (correlation, time) = (text(&last["correlation_id"]), text(&last["time"]));
+    let request = host.facts("Fact.Http.Received")[1]["seq"].to_string();
     let filters = [
+        vec![("caused_by", &*request)],
+        vec![("caused_by", "ingest"), ("type", "Fact.Step.*")],
         vec![],
         vec![("type", "Fact.Run.*")],
         vec![("actor", "ingest"), ("where", "body.n=2")],
@@ -31,7 +34,7 @@ fn pages_of_facts_agree_with_the_command_line() {
         vec![("since", "1h"), ("until", &time)],
     ];
     for filter in filters {
-        let flags = Vec::from_iter(filter.iter().map(|(name, value)| format!("--{name}={value}")));
+        let flags = Vec::from_iter(filter.iter().map(|(name, value)| format!("--{}={value}", name.replace('_', "-"))));
         let mut expected = host.rows(&Vec::from_iter(["facts"].into_iter().chain(flags.iter().map(String::as_str))));
         assert!(!expected.is_empty(), "{filter:?}");
         let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(filter).finish();
@@ -40,6 +43,24 @@ fn pages_of_facts_agree_with_the_command_line() {
         assert_eq!(all_pages(&host, "facts", &format!("{query}&limit=7"), "before"), expected);
     }
     assert_eq!(&host.api(&format!("facts/{}", last["seq"])), last);
+    let causes = host.api(&format!("facts/{}/why", last["seq"]));
+    assert_eq!(column(list(&causes["facts"]), "/type")[..2], ["Fact.Playbook.Deployed", "Fact.Http.Received"]);
+}
+
+#[test]
+fn the_chain_is_verified_on_request_and_a_fault_reaches_the_overview() {
+    let host = shop();
+    let verdict = || {
+        host.act("chain/verify", json!({})).expect(200);
+        eventually("a verdict", || Some(host.api("chain")).filter(|chain| chain["checking"].is_null()))["checked"]
+            .take()
+    };
+    assert!(host.api("chain")["checked"].is_null());
+    assert_eq!(verdict()["hash"], host.rows(&["verify"])[0]["hash"]);
+    host.database("facts.db").execute("UPDATE facts SET actor = 'someone' WHERE seq = 2", []).unwrap();
+    let broken = verdict();
+    assert_eq!((&broken["verified"], &broken["seq"]), (&json!(false), &json!(2)));
+    assert_mentions(&text(&host.api("overview")["notices"][0]["text"]), &["fact 2 was edited"]);
 }
 
 #[test]

@@ -58,6 +58,36 @@ fn a_run_with_many_questions_is_paged_and_decided_one_by_one() {
 }
 
 #[test]
+fn proposals_share_the_inbox_with_approvals_and_are_decided_once() {
+    let host = shop().stop().settings("[mcp.deploy]\nenabled = true").serve();
+    let agent = crate::grants::Builder::new(&host, "--verbs data.set --review");
+    let mut runs = Vec::new();
+    for n in 0..12 {
+        let (name, steps) = (format!("idea-{n}"), "[{id: only, run: data.set, with: {}}]");
+        agent.0.call("deploy-playbook", json!({"name": name, "yaml": format!("name: {name}\nsteps: {steps}")})).json();
+        runs.extend((n % 10 == 0).then(|| host.run_until("ship", "waiting")));
+    }
+    let first = host.api("inbox");
+    let second = host.api(&format!("inbox?after={}", first["next"]));
+    assert_eq!((&first["count"], &second["next"]), (&json!(14), &Value::Null));
+    let both = |kind: &str, field| column(&[list(&first[kind]), list(&second[kind])].concat(), field);
+    let ids = both("proposals", "/id");
+    assert_eq!((&ids, both("approvals", "/run")), (&column(list(&host.api("proposals")["proposals"]), "/id"), runs));
+    assert_eq!(first["proposals"][0]["rights"], json!({"verbs": ["data.set"]}));
+
+    host.act(&format!("proposals/{}/accept", ids[0]), json!({})).expect(200);
+    assert_by_admin(&host, "Fact.Playbook.Accepted");
+    host.act(&format!("proposals/{}/reject", ids[0]), json!({})).refused(409, &["already been decided"]);
+    host.act(&format!("proposals/{}/reject", ids[1]), json!({"comment": "no"})).expect(200);
+    assert_by_admin(&host, "Fact.Playbook.Rejected");
+    assert_eq!(
+        host.api("credentials")["credentials"][0]["playbooks"],
+        json!([{"namespace": "shop", "name": "idea-0"}])
+    );
+    assert_eq!(host.api("inbox/count")["count"], 12);
+}
+
+#[test]
 fn a_tool_is_tried_and_rolled_back() {
     let version = |factor: u32| {
         format!(

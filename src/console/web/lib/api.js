@@ -56,7 +56,11 @@ export const get = (path, values = {}) => call(path + search(values), {});
 
 /** @param {string} path @param {unknown} [body] @param {Record<string, string>} [headers] @returns {Promise<any>} */
 export const post = (path, body = {}, headers = {}) =>
-  call(path, { method: "POST", body: JSON.stringify(body), headers: { "content-type": "application/json", ...headers } });
+  call(path, {
+    method: "POST",
+    body: JSON.stringify(body),
+    headers: { "content-type": "application/json", ...headers },
+  });
 
 /**
  * Fills a page of a list. The host looks at only so much for one answer, so a filtered page can come back short.

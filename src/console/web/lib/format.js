@@ -2,12 +2,21 @@
 
 const NUMBER = new Intl.NumberFormat("en");
 const SHORT_NUMBER = new Intl.NumberFormat("en", { notation: "compact" });
-const CLOCK = new Intl.DateTimeFormat("en", { hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" });
+const CLOCK = new Intl.DateTimeFormat("en", {
+  hour: "2-digit",
+  minute: "2-digit",
+  second: "2-digit",
+  hourCycle: "h23",
+});
 const DAY = new Intl.DateTimeFormat("en", { month: "short", day: "numeric" });
 const WHOLE = new Intl.DateTimeFormat("en", { dateStyle: "medium", timeStyle: "long", hourCycle: "h23" });
 const RELATIVE = new Intl.RelativeTimeFormat("en", { style: "short" });
 /** @type {[Intl.RelativeTimeFormatUnit, number][]} */
-const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60]];
+const UNITS = [
+  ["day", 86400],
+  ["hour", 3600],
+  ["minute", 60],
+];
 /** The host counts no further. */
 const MOST_COUNTED = 1000;
 
@@ -46,7 +55,12 @@ export const instant = (time) => Date.parse(time) + Number(/\.\d{3}(\d{3})Z$/.ex
 export function duration(ms) {
   if (ms === null) return "–";
   /** @type {[number, string][]} */
-  const units = [[86400e3, "d"], [3600e3, "h"], [60e3, "min"], [1e3, "s"]];
+  const units = [
+    [86400e3, "d"],
+    [3600e3, "h"],
+    [60e3, "min"],
+    [1e3, "s"],
+  ];
   const [length, unit] = units.find(([least]) => ms >= least) ?? [1, "ms"];
   const amount = Math.max(0, ms) / length;
   return `${Number(amount.toFixed(amount < 1 ? 2 : amount < 10 ? 1 : 0))} ${unit}`;

@@ -31,9 +31,11 @@ function edit(known) {
     content: [!known && field("Name", name), fields],
     confirm: "Save",
     async act() {
-      report(await (known
-        ? post(pathOf("credentials", known.name), { rights: written() })
-        : post("credentials", { name: name.value.trim(), rights: written() })));
+      report(
+        await (known
+          ? post(pathOf("credentials", known.name), { rights: written() })
+          : post("credentials", { name: name.value.trim(), rights: written() })),
+      );
       return "Saved.";
     },
   });
@@ -49,22 +51,37 @@ function scoped(credential) {
     isDrastic: true,
     act: () => post(pathOf("credentials", name, "revoke")).then(() => "Revoked."),
   });
-  return card(h("span.mono", name), h("div.actions", h("button", { onclick: () => edit(credential) }, "Change"), revoke),
+  return card(
+    h("span.mono", name),
+    h("div.actions", h("button", { onclick: () => edit(credential) }, "Change"), revoke),
     rights(credential),
-    playbooks.length > 0 && h("p.footnote.links", "Deployed", playbooks.map((one) => playbookLink(one.namespace, one.name))));
+    playbooks.length > 0 &&
+      h(
+        "p.footnote.links",
+        "Deployed",
+        playbooks.map((one) => playbookLink(one.namespace, one.name)),
+      ),
+  );
 }
 
 /** @type {Page} */
 export default async function credentials() {
   /** @type {{credentials: ScopedCredential[]}} */
   const { credentials } = await get("credentials");
-  const [builtIn, setRows] = table("built-in", ["File", "Allows"], (/** @type {string[]} */ [file, allows]) => [h("span.mono", file), allows]);
+  const [builtIn, setRows] = table("built-in", ["File", "Allows"], (/** @type {string[]} */ [file, allows]) => [
+    h("span.mono", file),
+    allows,
+  ]);
   setRows(BUILT_IN);
   return [
-    heading("Credentials", "Give each agent and person their own. What is not granted is denied.",
-      h("button.primary", { onclick: () => edit() }, "Add a credential")),
+    heading(
+      "Credentials",
+      "Give each agent and person their own. What is not granted is denied.",
+      h("button.primary", { onclick: () => edit() }, "Add a credential"),
+    ),
     credentials.map(scoped),
-    !credentials.length && h("div.card", empty("No scoped credentials yet", "Add one here, or with `factline credential add NAME`.")),
+    !credentials.length &&
+      h("div.card", empty("No scoped credentials yet", "Add one here, or with `factline credential add NAME`.")),
     card("The host's own", h("span.muted", "in ", h("code", "secrets/")), builtIn),
   ];
 }

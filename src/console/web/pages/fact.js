@@ -29,20 +29,34 @@ export default async function fact({ path: [seq] }) {
   return [
     back("facts", "Facts"),
     heading([fact.type, h("span.muted", `#${fact.seq}`)], wholeTime(fact.time)),
-    h("div.card", properties([
-      ["Actor", link("facts", fact.actor, { actor: fact.actor })],
-      ["Source", fact.source],
-      ["Namespace", fact.namespace],
-      ["Page", fact.type === "Fact.Page.Published" && h("a", { href: `/${pathOf("pages", name)}` }, name)],
-      ["Run", typeof run === "string" && runLink(run)],
-      ["Correlation", link("facts", h("span.mono", fact.correlation_id), { correlation: fact.correlation_id })],
-      ["Hash", h("span.mono", fact.hash)],
-    ])),
+    h(
+      "div.card",
+      properties([
+        ["Actor", link("facts", fact.actor, { actor: fact.actor })],
+        ["Source", fact.source],
+        ["Namespace", fact.namespace],
+        ["Page", fact.type === "Fact.Page.Published" && h("a", { href: `/${pathOf("pages", name)}` }, name)],
+        ["Run", typeof run === "string" && runLink(run)],
+        ["Correlation", link("facts", h("span.mono", fact.correlation_id), { correlation: fact.correlation_id })],
+        ["Hash", h("span.mono", fact.hash)],
+      ]),
+    ),
     typeof change === "string" && card("Change", null, diff(change)),
     card("Data", null, json(fact.data), abridgedNote(fact)),
-    card("What led to it", h("span.muted", "root first"),
-      listed(causes.facts.filter((one) => one.seq !== fact.seq), empty("No cause in the log", "This fact began its chain."))),
-    card("What it led to", link("facts", "All that followed", { caused_by: seq, after: seq }),
-      listed(effects.facts, empty("No effects", "No fact names this one as its cause."))),
+    card(
+      "What led to it",
+      h("span.muted", "root first"),
+      listed(
+        causes.facts.filter((one) => one.seq !== fact.seq),
+        empty("No cause in the log", fact.cause ? `Fact ${fact.cause} has been pruned.` : "This fact began its chain."),
+      ),
+    ),
+    card(
+      "What it led to",
+      link("facts", "All that followed", { caused_by: seq, after: seq }),
+      listed(effects.facts, empty("No effects", "No fact names this one as its cause.")),
+      effects.next !== null &&
+        h("p.footnote", link("facts", "More direct effects", { cause: seq, after: effects.next })),
+    ),
   ];
 }

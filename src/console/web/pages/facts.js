@@ -12,29 +12,77 @@ import { pager } from "../parts/pager.js";
 const PAGE = 50;
 /** Each with its label and an example. The first few are always in view. */
 const FILTERS = [
-  ["type", "Type", "Fact.Run.*"], ["actor", "Actor", "playbook:name"], ["where", "Where", "body.order=7"],
-  ["since", "Since", "6h, or a date"], ["until", "Until", "2027-01-31"], ["correlation", "Correlation", "an id"],
-  ["caused_by", "Caused by", "an actor or a seq"], ["cause", "Direct cause", "a seq"],
+  ["type", "Type", "Fact.Run.*"],
+  ["actor", "Actor", "playbook:name"],
+  ["where", "Where", "body.order=7"],
+  ["since", "Since", "6h, or a date"],
+  ["until", "Until", "2027-01-31"],
+  ["correlation", "Correlation", "an id"],
+  ["caused_by", "Caused by", "an actor or a seq"],
+  ["cause", "Direct cause", "a seq"],
 ];
-const ALWAYS_SHOWN = 3;
-const FAMILIES = ["App", "Approval", "Auth", "Credential", "Http", "Playbook", "Run", "Schedule", "Secret", "Step", "System", "Tool"];
+const ALWAYS_SHOWN = matchMedia("(width < 800px)").matches ? 1 : 3;
+const FAMILIES = [
+  "App",
+  "Approval",
+  "Auth",
+  "Credential",
+  "Http",
+  "Playbook",
+  "Run",
+  "Schedule",
+  "Secret",
+  "Step",
+  "System",
+  "Tool",
+];
 
 /** @param {URLSearchParams} query */
 function filterForm(query) {
   const fields = FILTERS.map(([name, label, placeholder]) =>
-    (query.has(name) ? query.getAll(name) : [""]).map((value) => field(label, h("input", {
-      name, value, placeholder, list: name === "type" && "families", spellcheck: "false", autocapitalize: "off", "data-focus": name,
-    }))));
-  const more = h("div.more", { hidden: !FILTERS.slice(ALWAYS_SHOWN).some(([name]) => query.has(name)) }, fields.slice(ALWAYS_SHOWN));
+    (query.has(name) ? query.getAll(name) : [""]).map((value) =>
+      field(
+        label,
+        h("input", {
+          name,
+          value,
+          placeholder,
+          list: name === "type" && "families",
+          spellcheck: "false",
+          autocapitalize: "off",
+          "data-focus": name,
+        }),
+      ),
+    ),
+  );
+  const more = h(
+    "div.more",
+    { hidden: !FILTERS.slice(ALWAYS_SHOWN).some(([name]) => query.has(name)) },
+    fields.slice(ALWAYS_SHOWN),
+  );
   const toggle = h("button", { type: "button", "aria-expanded": String(!more.hidden) }, "More");
   toggle.addEventListener("click", () => (toggle.ariaExpanded = String(!(more.hidden = !more.hidden))));
   const clear = FILTERS.some(([name]) => query.has(name)) && h("a.button", { href: address("facts") }, "Clear");
-  const form = h("form.filters", { role: "search" }, fields.slice(0, ALWAYS_SHOWN),
-    h("div.actions", h("button", { "data-focus": "filter" }, "Filter"), toggle, clear), more,
-    h("datalist", { id: "families" }, FAMILIES.map((family) => h("option", `Fact.${family}.*`))));
+  const form = h(
+    "form.filters",
+    { role: "search" },
+    fields.slice(0, ALWAYS_SHOWN),
+    h("div.actions", h("button", { "data-focus": "filter" }, "Filter"), toggle, clear),
+    more,
+    h(
+      "datalist",
+      { id: "families" },
+      FAMILIES.map((family) => h("option", `Fact.${family}.*`)),
+    ),
+  );
   form.addEventListener("submit", (event) => {
     event.preventDefault();
-    go(address("facts", new URLSearchParams([...form.querySelectorAll("input")].map(({ name, value }) => [name, value.trim()]))));
+    go(
+      address(
+        "facts",
+        new URLSearchParams([...form.querySelectorAll("input")].map(({ name, value }) => [name, value.trim()])),
+      ),
+    );
   });
   return form;
 }
@@ -44,15 +92,30 @@ export default async function facts(view) {
   const { query, signal } = view;
   const [isForward, isPaused] = [query.has("after"), query.has("after") || query.has("before")];
   const isFiltered = FILTERS.some(([name]) => query.has(name));
-  const asked = new URLSearchParams([...query, ["limit", `${PAGE}`], ["abridge", `${PREVIEW_BYTES}`], ["order", isForward ? "oldest" : "newest"]]);
+  const asked = new URLSearchParams([
+    ...query,
+    ["limit", `${PAGE}`],
+    ["abridge", `${PREVIEW_BYTES}`],
+    ["order", isForward ? "oldest" : "newest"],
+  ]);
   const [list, setRows] = factTable();
   const [nothing, setNothing] = slot((/** @type {[boolean, number | false]} */ [isEmpty, reached]) => {
-    if (reached) return h("p.footnote.searching", `Searching on, now at fact ${number(reached)}. A type or a time makes it quicker.`);
+    if (reached)
+      return h(
+        "p.footnote.searching",
+        `Searching on, now at fact ${number(reached)}. A type or a time makes it quicker.`,
+      );
     const next = isPaused ? "Try another page, or go live." : "New ones will appear here as they happen.";
     return isEmpty && empty("No facts match", next, isFiltered && link("facts", "Clear the filters"));
   });
   const [foot, setFoot] = slot((/** @type {[number, Values | false, Values | false]} */ [head, newer, older]) =>
-    pager(`The log ends at fact ${number(head)}`, { Newest: isPaused && {}, Newer: newer, Older: older, Oldest: older && { after: 0 } }));
+    pager(`The log ends at fact ${number(head)}`, {
+      Newest: isPaused && {},
+      Newer: newer,
+      Older: older,
+      Oldest: older && { after: 0 },
+    }),
+  );
   /** @type {FactPage} */
   let page = { facts: [], next: null, head: 0 };
 
@@ -61,9 +124,11 @@ export default async function facts(view) {
     const [after, before] = [Number(query.get("after")), Number(query.get("before") ?? Infinity)];
     setRows(isForward ? facts.toReversed() : facts);
     setNothing([!facts.length, facts.length < PAGE && (next ?? false)]);
-    setFoot(isForward
-      ? [head, next !== null && { after: next }, after > 0 && { before: after + 1 }]
-      : [head, before <= head && { after: before - 1 }, next !== null && { before: next }]);
+    setFoot(
+      isForward
+        ? [head, next !== null && { after: next }, after > 0 && { before: after + 1 }]
+        : [head, before <= head && { after: before - 1 }, next !== null && { before: next }],
+    );
   }
 
   async function follow() {
@@ -80,21 +145,35 @@ export default async function facts(view) {
   async function load() {
     page = await get("facts", asked);
     draw();
-    repeat(signal, 700, async () => {
-      await fillPage("facts", page, asked, signal, draw);
-      return !isPaused && follow();
-    }, 0);
+    repeat(
+      signal,
+      700,
+      async () => {
+        await fillPage("facts", page, asked, signal, draw);
+        return !isPaused && follow();
+      },
+      0,
+    );
   }
   const [chain, problem] = await Promise.all([
     chainState(view),
     load().catch((error) => notice("failed", h("p", { role: "alert" }, prose(messageOf(error))))),
   ]);
-  const toggle = h("button", {
-    "data-focus": "pause",
-    onclick: () => go(amended({ after: null, before: isPaused ? null : page.head + 1 })),
-  }, icon(isPaused ? "runs" : "pause"), isPaused ? "Go live" : "Pause");
+  const toggle = h(
+    "button",
+    { "data-focus": "pause", onclick: () => go(amended({ after: null, before: isPaused ? null : page.head + 1 })) },
+    icon(isPaused ? "runs" : "pause"),
+    isPaused ? "Go live" : "Pause",
+  );
   return [
-    heading("Facts", "Everything that has happened, newest first.", h("span.state", { "data-tone": isPaused ? "plain" : "completed" }, isPaused ? "Paused" : "Live"), toggle),
-    chain, filterForm(query), problem ?? [h("div.card", list, nothing), foot],
+    heading(
+      "Facts",
+      "Everything that has happened, newest first.",
+      h("span.state", { "data-tone": isPaused ? "plain" : "completed" }, isPaused ? "Paused" : "Live"),
+      toggle,
+    ),
+    chain,
+    filterForm(query),
+    problem ?? [h("div.card", list, nothing), foot],
   ];
 }

@@ -18,10 +18,17 @@ export default async function inbox(view) {
   const { query, signal } = view;
   const cards = h("div.slot");
   const setCards = keyed(cards, (/** @type {Approval | Proposal} */ one) =>
-    "id" in one ? proposalCard(one, view, refresh) : approvalCard(one, view, refresh));
+    "id" in one ? proposalCard(one, view, refresh) : approvalCard(one, view, refresh),
+  );
   const [foot, setFoot] = slot((/** @type {[number, number | null]} */ [count, next]) => [
-    count === 0 && h("div.card", empty("Nothing waits for you",
-      "A run asks here with a `flow.approve` step, and a credential with `--review` sends its deploys here.")),
+    count === 0 &&
+      h(
+        "div.card",
+        empty(
+          "Nothing waits for you",
+          "A run asks here with a `flow.approve` step, and a credential with `--review` sends its deploys here.",
+        ),
+      ),
     pager("", { First: query.has("after") && {}, Later: next !== null && { after: next } }),
   ]);
   async function refresh() {

@@ -9,22 +9,39 @@ import { intent } from "../parts/proposal.js";
 import { inOrder } from "./inbox.js";
 
 /** @type {Record<string, string>} */
-const WINDOWS = { "1h": "the last hour", "24h": "the last 24 hours", "7d": "the last 7 days", "30d": "the last 30 days" };
+const WINDOWS = {
+  "1h": "the last hour",
+  "24h": "the last 24 hours",
+  "7d": "the last 7 days",
+  "30d": "the last 30 days",
+};
 const LISTED = 5;
 
 /** @param {string} label @param {string} figure @param {string} note @param {string} href */
-const tile = (label, figure, note, href) => h("a.card.tile", { href }, h("span", label), h("b", figure), h("small", note));
+const tile = (label, figure, note, href) =>
+  h("a.card.tile", { href }, h("span", label), h("b", figure), h("small", note));
 
 /** @param {Pick<Overview, "total" | "under_way">} overview */
 function tiles({ total, under_way: { running, waiting, queued } }) {
   const ended = total.completed + total.failed + total.cancelled;
-  const share = ended ? `${Number(((100 * total.failed) / ended).toFixed(1))}% of runs` : "of no runs";
-  return h("div.tiles",
+  const share = ended ? `${Number(((100 * total.failed) / ended).toFixed(1))}% of runs` : "No runs in this time";
+  return h(
+    "div.tiles",
     tile("Runs", number(ended), `${number(total.completed)} completed`, address("runs")),
     tile("Failed", number(total.failed), share, address("runs", { status: "failed" })),
-    tile("Median run", duration(total.p50_ms), ended ? `95% within ${duration(total.p95_ms)}` : "of no runs", address("runs")),
-    tile("Under way", capped(running + waiting + queued), `${capped(waiting)} waiting, ${capped(queued)} queued`,
-      address("runs", { status: waiting > running ? "waiting" : "running" })));
+    tile(
+      "Median run",
+      duration(total.p50_ms),
+      ended ? `95% within ${duration(total.p95_ms)}` : "No runs in this time",
+      address("runs"),
+    ),
+    tile(
+      "Under way",
+      capped(running + waiting + queued),
+      `${capped(waiting)} waiting, ${capped(queued)} queued`,
+      address("runs", { status: waiting > running ? "waiting" : "running" }),
+    ),
+  );
 }
 
 /** @param {Pick<Overview, "periods" | "period_seconds">} overview */
@@ -34,10 +51,16 @@ function charts(overview) {
   const failed = series("Failed", "failed", "failed");
   const ended = [series("Completed", "running", "completed"), failed, series("Cancelled", "plain", "cancelled")];
   const took = [series("Median", "running", "p50_ms"), series("95th percentile", "waiting", "p95_ms")];
-  return h("div.charts",
-    card("Runs", h("span.muted", `per ${duration(overview.period_seconds * 1000)}`), chart("bars", overview, ended, shortNumber)),
+  return h(
+    "div.charts",
+    card(
+      "Runs",
+      h("span.muted", `per ${duration(overview.period_seconds * 1000)}`),
+      chart("bars", overview, ended, shortNumber),
+    ),
     card("Failures", null, chart("bars", overview, [failed], shortNumber)),
-    card("Latency", h("span.muted", "start to end, with waits"), chart("lines", overview, took, duration)));
+    card("Latency", h("span.muted", "start to end, with waits"), chart("lines", overview, took, duration)),
+  );
 }
 
 /** @param {Child} title @param {Child} about @param {string} time */
@@ -47,7 +70,10 @@ const entry = (title, about, time) => h("li", h("span.title", [title]), ago(time
 function deploy({ type, namespace, data, actor, source, time, seq }) {
   const title = type.endsWith("Deployed")
     ? [playbookLink(namespace, data.name, { tab: "versions" }), tag(`v${data.version}`)]
-    : [link(`facts/${seq}`, qualified(namespace, data.name ?? data.file ?? "unnamed")), tag(type.split(".")[2].toLowerCase())];
+    : [
+        link(`facts/${seq}`, qualified(namespace, data.name ?? data.file ?? "unnamed")),
+        tag(type.split(".")[2].toLowerCase()),
+      ];
   return entry(title, `${actor} via ${source}`, time);
 }
 
@@ -55,35 +81,65 @@ function deploy({ type, namespace, data, actor, source, time, seq }) {
 function lists([inbox, failures, deploys]) {
   /** @param {Child[]} entries @param {HTMLElement} otherwise */
   const list = (entries, otherwise) => (entries.length ? h("ul.entries", entries.slice(0, LISTED)) : otherwise);
-  const waiting = inOrder(inbox).map((one) => "id" in one
-    ? entry(link("inbox", qualified(one.namespace, one.name)), `${one.by} ${intent(one)}`, one.proposed_at)
-    : entry(link("inbox", qualified(one.namespace, one.playbook)), one.message, one.requested_at));
-  const failed = failures.map(({ namespace, data, time }) => entry(runLink(data.run, qualified(namespace, data.playbook)), text(data.error), time));
-  return h("div.thirds",
-    card("Waiting for a person", link("inbox", "Inbox"), list(waiting, empty("All clear", "Approvals and proposals show up here."))),
-    card("Latest failures", link("runs", "All", { status: "failed" }), list(failed, empty("No failures", "Failed runs show up here with their error."))),
-    card("Recent deploys", link("facts", "All", { type: "Fact.Playbook.*" }),
-      list(deploys.map(deploy), empty("Nothing deployed", "Save a playbook in `playbooks/`."))));
+  const waiting = inOrder(inbox).map((one) =>
+    "id" in one
+      ? entry(link("inbox", qualified(one.namespace, one.name)), `${one.by} ${intent(one)}`, one.proposed_at)
+      : entry(link("inbox", qualified(one.namespace, one.playbook)), one.message, one.requested_at),
+  );
+  const failed = failures.map(({ namespace, data, time }) =>
+    entry(runLink(data.run, qualified(namespace, data.playbook)), text(data.error), time),
+  );
+  return h(
+    "div.thirds",
+    card(
+      "Waiting for a person",
+      link("inbox", "Inbox"),
+      list(waiting, empty("All clear", "Approvals and proposals show up here.")),
+    ),
+    card(
+      "Latest failures",
+      link("runs", "All", { status: "failed" }),
+      list(failed, empty("No failures", "Failed runs show up here with their error.")),
+    ),
+    card(
+      "Recent deploys",
+      link("facts", "All", { type: "Fact.Playbook.*" }),
+      list(deploys.map(deploy), empty("Nothing deployed", "Save a playbook in `playbooks/`.")),
+    ),
+  );
 }
 
 /** @param {[Overview["notices"], boolean]} state */
 const notes = ([notices, isBare]) => [
   notices.map(({ level, text }) => notice({ error: "failed", warning: "waiting" }[level] ?? "plain", text)),
-  isBare && h("div.card", empty("No playbooks yet", "Save a YAML file in the home's `playbooks/` folder, or run `factline deploy FILE`.")),
+  isBare &&
+    h(
+      "div.card",
+      empty("No playbooks yet", "Save a YAML file in the home's `playbooks/` folder, or run `factline deploy FILE`."),
+    ),
 ];
 
 /** @type {Page} */
 export default async function overview({ query, signal }) {
   const window = query.get("window") ?? "24h";
-  const [[top, setNotes], [figures, setFigures], [middle, setCharts], [bottom, setLists]] = [slot(notes), slot(tiles), slot(charts), slot(lists)];
+  const [[top, setNotes], [figures, setFigures], [middle, setCharts], [bottom, setLists]] = [
+    slot(notes),
+    slot(tiles),
+    slot(charts),
+    slot(lists),
+  ];
   await live(signal, 5000, async () => {
     /** @type {[Overview, Inbox]} */
     const [now, inbox] = await Promise.all([get("overview", { window }), get("inbox")]);
     setNotes([now.notices, now.playbooks === 0]);
     setFigures({ total: now.total, under_way: now.under_way });
-    if (!middle.querySelector(".plot:is(:hover, :focus)")) setCharts({ periods: now.periods, period_seconds: now.period_seconds });
+    if (!middle.querySelector(".plot:is(:hover, :focus)"))
+      setCharts({ periods: now.periods, period_seconds: now.period_seconds });
     setLists([inbox, now.failures, now.deploys]);
   });
-  const choices = segments("Window", Object.keys(WINDOWS).map((one) => [one, amended({ window: one }), one === window]));
+  const choices = segments(
+    "Window",
+    Object.keys(WINDOWS).map((one) => [one, amended({ window: one }), one === window]),
+  );
   return [heading("Overview", `What the host has done in ${WINDOWS[window]}.`, choices), top, figures, middle, bottom];
 }

@@ -6,7 +6,20 @@ import { live } from "../lib/live.js";
 import { amended, redraw } from "../lib/router.js";
 import { approvalCard } from "../parts/approval.js";
 import { abridgedNote, json } from "../parts/code.js";
-import { back, badge, card, empty, factLink, heading, link, notice, playbookLink, properties, runLink, segments } from "../parts/common.js";
+import {
+  back,
+  badge,
+  card,
+  empty,
+  factLink,
+  heading,
+  link,
+  notice,
+  playbookLink,
+  properties,
+  runLink,
+  segments,
+} from "../parts/common.js";
 import { askButton } from "../parts/dialog.js";
 import { factType } from "../parts/fact-row.js";
 import { pager } from "../parts/pager.js";
@@ -23,20 +36,38 @@ function action({ run, status, ended_at: ended }) {
   const act = (verb, done) => () => post(pathOf("runs", run, verb)).then(() => done);
   if (status === "failed") {
     const content = h("p", "It goes on from the step that failed. Steps that completed do not run again.");
-    return askButton("Resume", { title: "Resume this run?", content, confirm: "Resume the run", act: act("resume", "Resumed.") });
+    return askButton("Resume", {
+      title: "Resume this run?",
+      content,
+      confirm: "Resume the run",
+      act: act("resume", "Resumed."),
+    });
   }
   const content = h("p", "Its steps stop, and so do the runs that it called. What they have done stays done.");
-  return !ended && askButton("Cancel", {
-    title: "Cancel this run?", content, confirm: "Cancel the run", isDrastic: true, act: act("cancel", "Cancelled."),
-  });
+  return (
+    !ended &&
+    askButton("Cancel", {
+      title: "Cancel this run?",
+      content,
+      confirm: "Cancel the run",
+      isDrastic: true,
+      act: act("cancel", "Cancelled."),
+    })
+  );
 }
 
 /** @param {import("../lib/attempts.js").Row[]} rows */
 function totalUsage(rows) {
-  const spent = rows.filter((row) => row.kind === "attempt").map(usageOf).filter(Boolean);
+  const spent = rows
+    .filter((row) => row.kind === "attempt")
+    .map(usageOf)
+    .filter(Boolean);
   /** @param {string} name */
   const sum = (name) => Number(spent.reduce((total, usage) => total + (Number(usage[name]) || 0), 0).toFixed(6));
-  return spent.length > 0 && tokens({ input_tokens: sum("input_tokens"), output_tokens: sum("output_tokens"), cost: sum("cost") });
+  return (
+    spent.length > 0 &&
+    tokens({ input_tokens: sum("input_tokens"), output_tokens: sum("output_tokens"), cost: sum("cost") })
+  );
 }
 
 /** @param {RunDetails} run @param {string | false} usage */
@@ -44,38 +75,78 @@ function summary(run, usage) {
   const { first, trigger, error } = run;
   const [cause, parent] = [trigger ?? first, first?.data?.parent?.run];
   return [
-    error && notice("failed", h("strong", error.step ? `Step ${error.step} failed` : "The run failed"),
-      h("pre", text(error.message)), h("p", `Kind: ${error.kind}. Fact `, factLink(error.seq))),
-    h("div.card", properties([
-      ["Playbook", run.version ? [playbookLink(run.namespace, run.playbook), h("span.muted", ` v${run.version}`)] : "A file"],
-      ["Caused by", parent ? ["run ", runLink(parent)] : cause && [factType(cause), h("span.muted", ` by ${cause.actor}`)]],
-      ["Started", moment(run.started_at)],
-      ["Took", run.ended_at && took(run)],
-      ["Tokens", usage],
-      ["Facts", first && link("facts", "All that are related", { correlation: first.correlation_id })],
-    ])),
+    error &&
+      notice(
+        "failed",
+        h("strong", error.step ? `Step ${error.step} failed` : "The run failed"),
+        h("pre", text(error.message)),
+        h("p", h("code", error.kind), " error, recorded in fact ", factLink(error.seq)),
+      ),
+    h(
+      "div.card",
+      properties([
+        [
+          "Playbook",
+          run.version ? [playbookLink(run.namespace, run.playbook), h("span.muted", ` v${run.version}`)] : "A file",
+        ],
+        [
+          "Caused by",
+          parent ? ["run ", runLink(parent)] : cause && [factType(cause), h("span.muted", ` by ${cause.actor}`)],
+        ],
+        ["Started", moment(run.started_at)],
+        ["Took", run.ended_at && took(run)],
+        ["Tokens", usage],
+        ["Facts", first && link("facts", "All related", { correlation: first.correlation_id })],
+      ]),
+    ),
   ];
 }
 
 /** @param {Fact | null} fact */
-const input = (fact) => fact && card("Input", factLink(fact.seq),
-  json(fact.type.startsWith("Fact.Run.") && "input" in (fact.data ?? {}) ? fact.data.input : fact.data), abridgedNote(fact));
+const input = (fact) =>
+  fact &&
+  card(
+    "Input",
+    factLink(fact.seq),
+    json(fact.type.startsWith("Fact.Run.") && "input" in (fact.data ?? {}) ? fact.data.input : fact.data),
+    abridgedNote(fact),
+  );
 
 /** @type {Page} */
 export default async function run(view) {
-  const { path: [id], query, signal, may } = view;
+  const {
+    path: [id],
+    query,
+    signal,
+    may,
+  } = view;
   const [isBackward, onlyFailures] = [query.has("before"), query.has("failures")];
   const [top, setTop] = slot((/** @type {[RunDetails, string | false]} */ [run, usage]) => [
-    heading([qualified(run.namespace, run.playbook), badge(run.status)], h("span.mono", run.run), may("admin") && action(run)),
+    heading(
+      [qualified(run.namespace, run.playbook), badge(run.status)],
+      h("span.mono", run.run),
+      may("admin") && action(run),
+    ),
     summary(run, usage),
   ]);
   const questions = h("div.slot");
   const setQuestions = keyed(questions, (/** @type {Approval} */ one) => approvalCard(one, view, async () => redraw()));
   const [[steps, setSteps], [given, setGiven]] = [timeline(), slot(input)];
-  const [nothing, setNothing] = slot((/** @type {boolean} */ isEmpty) => isEmpty &&
-    (onlyFailures ? empty("No failed attempts", "No step has failed here.") : empty("No steps yet", "They appear here as they start.")));
+  const [nothing, setNothing] = slot(
+    (/** @type {boolean} */ isEmpty) =>
+      isEmpty &&
+      (onlyFailures
+        ? empty("No failed attempts", "No step has failed here.")
+        : empty("No steps yet", "They appear here as they start.")),
+  );
   const [foot, setFoot] = slot((/** @type {[Values | false, Values | false]} */ [earlier, later]) =>
-    pager("", { First: earlier && {}, Earlier: earlier, Later: later, Last: later && { before: Number.MAX_SAFE_INTEGER } }));
+    pager("", {
+      First: earlier && {},
+      Earlier: earlier,
+      Later: later,
+      Last: later && { before: Number.MAX_SAFE_INTEGER },
+    }),
+  );
 
   await live(signal, 1000, async () => {
     /** @type {RunDetails} */
@@ -83,13 +154,22 @@ export default async function run(view) {
     const [after, before] = [query.get("after"), query.get("before")];
     /** @type {FactPage} */
     const page = await get("facts", {
-      cause: run.seq, type: onlyFailures ? "Fact.Step.Failed" : "", after, before,
-      order: isBackward ? "newest" : "oldest", limit: PAGE, abridge: BYTES_SHOWN,
+      cause: run.seq,
+      type: onlyFailures ? "Fact.Step.Failed" : "",
+      after,
+      before,
+      order: isBackward ? "newest" : "oldest",
+      limit: PAGE,
+      abridge: BYTES_SHOWN,
     });
     const [earlier, later] = isBackward
       ? [page.next !== null && { before: page.next }, Number(before) <= page.head && { after: Number(before) - 1 }]
       : [after !== null && { before: Number(after) + 1 }, page.next !== null && { after: page.next }];
-    const rows = fold(isBackward ? page.facts.reverse() : page.facts, run.run, later ? "continues" : run.ended_at && "abandoned");
+    const rows = fold(
+      isBackward ? page.facts.reverse() : page.facts,
+      run.run,
+      later ? "continues" : run.ended_at && "abandoned",
+    );
     setTop([run, !earlier && !later && totalUsage(rows)]);
     setQuestions(run.approvals);
     setSteps(rows, !run.ended_at && !later);
@@ -100,6 +180,9 @@ export default async function run(view) {
   });
   /** @param {string | null} failures */
   const showing = (failures) => amended({ failures, before: null, after: null });
-  const choices = segments("Show", [["all", showing(null), !onlyFailures], ["failures", showing("only"), onlyFailures]]);
+  const choices = segments("Show", [
+    ["all", showing(null), !onlyFailures],
+    ["failures", showing("only"), onlyFailures],
+  ]);
   return [back("runs", "Runs"), top, questions, card("Timeline", choices, steps, nothing), foot, given];
 }

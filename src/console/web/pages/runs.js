@@ -7,15 +7,19 @@ import { badge, empty, heading, link, runLink, segments, table } from "../parts/
 import { pager } from "../parts/pager.js";
 
 const PAGE = 50;
-const STATUSES = ["", "running", "waiting", "queued", "completed", "failed", "cancelled"];
+const STATUSES = ["", "failed", "waiting", "running", "queued", "completed", "cancelled"];
 
 /** @param {Run} run */
-export const took = ({ started_at: began, ended_at: ended }) => duration(ended ? instant(ended) - instant(began) : null);
+export const took = ({ started_at: began, ended_at: ended }) =>
+  duration(ended ? instant(ended) - instant(began) : null);
 
 /** @param {Run} run */
 const cells = (run) => [
   badge(run.status),
-  [runLink(run.run, qualified(run.namespace, run.playbook)), h("span.muted", run.version ? ` v${run.version}` : " file")],
+  [
+    runLink(run.run, qualified(run.namespace, run.playbook)),
+    h("span.muted", run.version ? ` v${run.version}` : " file"),
+  ],
   h("span.mono.muted", shortId(run.run)),
   h("time.muted", { datetime: run.started_at }, moment(run.started_at)),
   took(run),
@@ -23,14 +27,29 @@ const cells = (run) => [
 
 /** @param {URLSearchParams} query */
 function filters(query) {
-  const playbook = h("input", { type: "search", value: query.get("playbook"), placeholder: "Playbook name", "aria-label": "Playbook", "data-focus": "playbook" });
+  const playbook = h("input", {
+    type: "search",
+    value: query.get("playbook"),
+    placeholder: "Playbook name",
+    "aria-label": "Playbook",
+    "data-focus": "playbook",
+  });
   const onsubmit = (/** @type {Event} */ event) => {
     event.preventDefault();
     go(amended({ playbook: playbook.value.trim(), before: null }));
   };
-  return h("div.spread",
-    segments("Status", STATUSES.map((status) => [status || "all", amended({ status, before: null }), status === (query.get("status") ?? "")])),
-    h("form.search", { role: "search", onsubmit }, playbook));
+  return h(
+    "div.spread",
+    segments(
+      "Status",
+      STATUSES.map((status) => [
+        status || "all",
+        amended({ status, before: null }),
+        status === (query.get("status") ?? ""),
+      ]),
+    ),
+    h("form.search", { role: "search", onsubmit }, playbook),
+  );
 }
 
 /** @type {Page} */
@@ -41,10 +60,15 @@ export default async function runs({ query, signal }) {
     if (!isEmpty) return null;
     return query.size
       ? empty("No runs match", "Try another status or playbook.", link("runs", "Show all runs"))
-      : empty("No runs yet", "Call a tool or a route, or start a playbook with `factline run FILE`.", link("playbooks", "See the playbooks"));
+      : empty(
+          "No runs yet",
+          "Call a tool or a route, or start a playbook with `factline run FILE`.",
+          link("playbooks", "See the playbooks"),
+        );
   });
   const [foot, setFoot] = slot((/** @type {string | null} */ before) =>
-    pager("", { Newest: query.has("before") && {}, Older: before !== null && { before } }));
+    pager("", { Newest: query.has("before") && {}, Older: before !== null && { before } }),
+  );
   const asked = new URLSearchParams([...query, ["limit", `${PAGE}`]]);
   /** @type {{runs: Run[], next: string | null}} */
   let page = await get("runs", asked);
@@ -55,13 +79,23 @@ export default async function runs({ query, signal }) {
     setFoot(page.next);
   }
   draw();
-  repeat(signal, 2000, async () => {
-    // A search that had to go far back is not done over and over.
-    if (isShort()) return fillPage("runs", page, asked, signal, draw).then(() => false);
-    // A list that moves under the pointer cannot be clicked.
-    if (list.matches(":hover, :focus-within")) return;
-    page = await get("runs", asked);
-    draw();
-  }, isShort() ? 0 : 2000);
-  return [heading("Runs", "Each time that a playbook was set going, newest first."), filters(query), h("div.card", list, nothing), foot];
+  repeat(
+    signal,
+    2000,
+    async () => {
+      // A search that had to go far back is not done over and over.
+      if (isShort()) return fillPage("runs", page, asked, signal, draw).then(() => false);
+      // A list that moves under the pointer cannot be clicked.
+      if (list.matches(":hover, :focus-within")) return;
+      page = await get("runs", asked);
+      draw();
+    },
+    isShort() ? 0 : 2000,
+  );
+  return [
+    heading("Runs", "Every run of every playbook, newest first."),
+    filters(query),
+    h("div.card", list, nothing),
+    foot,
+  ];
 }

@@ -17,13 +17,37 @@ function send(credential) {
 export default function signIn(problem) {
   document.title = "Sign in · Factline";
   return new Promise((resolve) => {
-    const credential = h("input", { type: "password", required: true, autocomplete: "current-password", placeholder: "user:password" });
-    fill(document.body, h("main.sign-in", brand(), h("div.card", h("div.body",
-      h("h1", "Sign in"),
-      problem && notice("failed", h("p", prose(problem))),
-      form(field("Credential", credential, prose("The content of `secrets/admin.credential`, or one that you were given.")),
-        h("button.primary", "Sign in"), async () => resolve(await send(credential.value.trim()))))),
-    h("p.muted", prose("On the host itself, `factline console` prints a link that signs you in."))));
+    const credential = h("input", {
+      type: "password",
+      required: true,
+      autocomplete: "current-password",
+      placeholder: "user:password",
+    });
+    fill(
+      document.body,
+      h(
+        "main.sign-in",
+        brand(),
+        h(
+          "div.card",
+          h(
+            "div.body",
+            h("h1", "Sign in"),
+            problem && notice("failed", h("p", prose(problem))),
+            form(
+              field(
+                "Credential",
+                credential,
+                prose("The content of `secrets/admin.credential`, or one that you were given."),
+              ),
+              h("button.primary", "Sign in"),
+              async () => resolve(await send(credential.value.trim())),
+            ),
+          ),
+        ),
+        h("p.muted", prose("On the host, `factline console` prints a sign-in link.")),
+      ),
+    );
     credential.focus();
   });
 }

@@ -21,11 +21,20 @@ export function approvalCard(approval, { may }, refresh) {
     toast(decision === "approve" ? "Approved. The run goes on." : "Rejected.");
     await refresh();
   }
-  return h("article.card.request",
+  return h(
+    "article.card.request",
     h("header", h("h2", tag("Approval"), qualified(approval.namespace, approval.playbook)), ago(approval.requested_at)),
-    h("div.body",
+    h(
+      "div.body",
       h("p.message", approval.message),
-      h("p.muted", "Step ", h("code", path), may("read") && [" of run ", runLink(run)],
-        approvers.length > 0 && `. Only ${approvers.join(", ")} may decide.`),
-      may("approve") && form(field(wantsText ? "Your answer" : "Comment (optional)", comment), buttons, decide)));
+      h(
+        "p.muted",
+        "Step ",
+        h("code", path),
+        may("read") && [" of run ", runLink(run)],
+        approvers.length > 0 && `. Only ${approvers.join(", ")} may decide.`,
+      ),
+      may("approve") && form(field(wantsText ? "Your answer" : "Comment (optional)", comment), buttons, decide),
+    ),
+  );
 }

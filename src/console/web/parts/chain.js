@@ -29,17 +29,22 @@ export async function chainState({ signal }) {
   const [element, show] = slot((/** @type {Chain} */ chain) => {
     const [tone, title, rest] = verdict(chain);
     const onclick = () => verify().catch((error) => toast(messageOf(error)));
-    return h("div.notice.chain", { "data-tone": tone }, icon("chain"),
+    return h(
+      "div.notice.chain",
+      { "data-tone": tone },
+      icon("chain"),
       h("p", h("strong", title), h("span.muted", [rest])),
-      !chain.checking && h("button", { onclick }, chain.checked ? "Verify again" : "Verify"));
+      !chain.checking && h("button", { onclick }, chain.checked ? "Verify again" : "Verify"),
+    );
   });
-  const follow = () => live(signal, 400, async () => {
-    /** @type {Chain} */
-    const chain = await get("chain");
-    if (!chain.checked && !chain.checking && chain.head <= SHORT_LOG) return show(await post("chain/verify"));
-    show(chain);
-    return Boolean(chain.checking);
-  });
+  const follow = () =>
+    live(signal, 400, async () => {
+      /** @type {Chain} */
+      const chain = await get("chain");
+      if (!chain.checked && !chain.checking && chain.head <= SHORT_LOG) return show(await post("chain/verify"));
+      show(chain);
+      return Boolean(chain.checking);
+    });
   /** @returns {Promise<void>} */
   const verify = () => post("chain/verify").then(follow);
   await follow();

@@ -32,7 +32,8 @@ function lines(periods, series, top) {
     const values = periods.map(value);
     // `h0` leaves a dot where a period has no neighbours.
     const steps = values.map((one, index) =>
-      one === null ? "" : `${(values[index - 1] ?? null) === null ? "M" : "L"}${index + 0.5} ${1 - one / top}h0`);
+      one === null ? "" : `${(values[index - 1] ?? null) === null ? "M" : "L"}${index + 0.5} ${1 - one / top}h0`,
+    );
     return svg("path", { d: steps.join(""), "data-tone": tone });
   });
 }
@@ -51,9 +52,15 @@ export function chart(kind, { periods, period_seconds: seconds }, series, format
   const top = ceiling(Math.max(kind === "bars" ? 2 : 1, ...heights));
   /** @param {Period} period */
   const hour = ({ start }) => clock(start).slice(0, 5);
-  const marks = svg("svg", { viewBox: `0 0 ${periods.length} 1`, preserveAspectRatio: "none", "aria-hidden": "true" },
-    (kind === "bars" ? bars : lines)(periods, series, top));
-  const [cursor, legend] = [h("div.cursor", { "--of": periods.length, hidden: true }), h("figcaption", { "aria-live": "polite" })];
+  const marks = svg(
+    "svg",
+    { viewBox: `0 0 ${periods.length} 1`, preserveAspectRatio: "none", "aria-hidden": "true" },
+    (kind === "bars" ? bars : lines)(periods, series, top),
+  );
+  const [cursor, legend] = [
+    h("div.cursor", { "--of": periods.length, hidden: true }),
+    h("figcaption", { "aria-live": "polite" }),
+  ];
   let chosen = -1;
 
   /** Shows one period's figures in the legend, or with -1 none. @param {number} index */
@@ -69,24 +76,45 @@ export function chart(kind, { periods, period_seconds: seconds }, series, format
   }
   /** @param {number} index */
   const within = (index) => Math.min(periods.length - 1, Math.max(0, index));
-  const plot = h("div.plot", {
-    tabindex: 0,
-    role: "group",
-    "aria-label": `${series.map(({ label }) => label).join(", ")}. The arrow keys move through time.`,
-    onpointermove: (/** @type {PointerEvent} */ { clientX }) => {
-      const { left, width } = marks.getBoundingClientRect();
-      choose(within(Math.floor(((clientX - left) / width) * periods.length)));
+  const plot = h(
+    "div.plot",
+    {
+      tabindex: 0,
+      role: "group",
+      "aria-label": `${series.map(({ label }) => label).join(", ")}. The arrow keys move through time.`,
+      onpointermove: (/** @type {PointerEvent} */ { clientX }) => {
+        const { left, width } = marks.getBoundingClientRect();
+        choose(within(Math.floor(((clientX - left) / width) * periods.length)));
+      },
+      onkeydown: (/** @type {KeyboardEvent} */ { key }) => {
+        if (key === "ArrowLeft" || key === "ArrowRight") choose(within(chosen + (key === "ArrowLeft" ? -1 : 1)));
+      },
+      onfocus: () => chosen < 0 && choose(periods.length - 1),
+      onpointerleave: () => choose(-1),
+      onblur: () => choose(-1),
     },
-    onkeydown: (/** @type {KeyboardEvent} */ { key }) => {
-      if (key === "ArrowLeft" || key === "ArrowRight") choose(within(chosen + (key === "ArrowLeft" ? -1 : 1)));
-    },
-    onfocus: () => chosen < 0 && choose(periods.length - 1),
-    onpointerleave: () => choose(-1),
-    onblur: () => choose(-1),
-  }, cursor, marks, !heights.some(Boolean) && h("span.nothing", "None in this time"));
+    cursor,
+    marks,
+    !heights.some(Boolean) && h("span.nothing", "None in this time"),
+  );
   choose(-1);
 
-  const ticks = Array.from({ length: LABELS }, (_, index) => periods[Math.floor(((index + 0.5) * periods.length) / LABELS)]);
-  return h("figure.chart", legend, h("div.scale", [top, top / 2].map((value) => h("span", format(value))), h("span", 0)), plot,
-    h("div.times", ticks.map((period) => h("span", seconds > 3600 ? day(period.start) : hour(period)))));
+  const ticks = Array.from(
+    { length: LABELS },
+    (_, index) => periods[Math.floor(((index + 0.5) * periods.length) / LABELS)],
+  );
+  return h(
+    "figure.chart",
+    legend,
+    h(
+      "div.scale",
+      [top, top / 2].map((value) => h("span", format(value))),
+      h("span", 0),
+    ),
+    plot,
+    h(
+      "div.times",
+      ticks.map((period) => h("span", seconds > 3600 ? day(period.start) : hour(period))),
+    ),
+  );
 }

@@ -3,19 +3,23 @@
 import { h } from "../lib/dom.js";
 import { bytes, counted } from "../lib/format.js";
 
-/** Longer texts go without colour, and longer diffs are cut, so that none can freeze the page. */
+/** Longer texts go without colour, and longer diffs come in parts, so that none can freeze the page. */
 const MOST_COLOURED = 100_000;
 const MOST_DIFF_LINES = 2000;
 
-const JSON_TOKEN = /(?<key>"(?:[^"\\]|\\.)*"(?=:))|(?<string>"(?:[^"\\]|\\.)*")|(?<literal>-?\d[\d.e+-]*|true|false|null)/gi;
+const JSON_TOKEN =
+  /(?<key>"(?:[^"\\]|\\.)*"(?=:))|(?<string>"(?:[^"\\]|\\.)*")|(?<literal>-?\d[\d.e+-]*|true|false|null)/gi;
 const EXPRESSION = /(?<expression>\$\{[^}\n]{0,500}\})/g;
-const YAML_TOKEN = new RegExp([
-  EXPRESSION.source,
-  /(?<comment>(?<=^|\s)#.*)/.source,
-  /(?<string>(?<=^|[\s[{,])(?:"(?:[^"\\]|\\.){0,2000}"|'[^']{0,2000}'))/.source,
-  /(?<key>(?<=^ {0,80}(?:- )?|[{,] ?)[\w.$-]{1,100}(?=:(?:\s|$)))/.source,
-  /(?<literal>(?<=[:,[-] ?)(?:-?\d[\d.]{0,40}(?:ms|[smhd])?|true|false|null)(?= *(?:$|[,\]}#])))/.source,
-].join("|"), "g");
+const YAML_TOKEN = new RegExp(
+  [
+    EXPRESSION.source,
+    /(?<comment>(?<=^|\s)#.*)/.source,
+    /(?<string>(?<=^|[\s[{,])(?:"(?:[^"\\]|\\.){0,2000}"|'[^']{0,2000}'))/.source,
+    /(?<key>(?<=^ {0,80}(?:- )?|[{,] ?)[\w.$-]{1,100}(?=:(?:\s|$)))/.source,
+    /(?<literal>(?<=[:,[-] ?)(?:-?\d[\d.]{0,40}(?:ms|[smhd])?|true|false|null)(?= *(?:$|[,\]}#])))/.source,
+  ].join("|"),
+  "g",
+);
 
 /** @param {string} text @param {RegExp} tokens With a named group for each colour. @returns {Child[]} */
 function colour(text, tokens) {
@@ -41,25 +45,47 @@ export function json(value) {
 
 /** Says that a fact is not shown whole, if so. @param {Fact} fact */
 export const abridgedNote = ({ abridged, data_bytes: size = 0, seq }) =>
-  abridged && h("p.footnote", `Shortened from ${bytes(size)}. `,
-    h("a", { href: `/api/facts/${seq}`, download: `fact-${seq}.json` }, "Download the whole fact"));
+  abridged &&
+  h(
+    "p.footnote",
+    `Shortened from ${bytes(size)}. `,
+    h("a", { href: `/api/facts/${seq}`, download: `fact-${seq}.json` }, "Download the whole fact"),
+  );
+
+/** Spells out what is invisible, with which a line could pass for another before a reviewer. @param {string} text */
+const linesOf = (text) =>
+  text
+    .trimEnd()
+    .split(/\r?\n/)
+    .map((line) =>
+      line.replace(
+        /(?!\t)[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu,
+        (sign) => `<U+${sign.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0")}>`,
+      ),
+    );
+
+/** Where a line wraps, the rest hangs under its own indent. @param {string} line */
+const hanging = (line) => ({ "--hang": `${Math.min(line.search(/[^\s+-]|$/), 16) + 2}ch` });
 
 /** @param {string} text */
 export function yaml(text) {
   if (text.length > MOST_COLOURED) return h("pre.code", { tabindex: 0 }, text);
   // The indent of the key whose block of text we are in.
   let block = Infinity;
-  const lines = text.trimEnd().split(/\r?\n/).map((line) => {
+  const lines = linesOf(text).map((line) => {
     const indent = line.search(/\S|$/);
-    if (indent > block || !line.trim()) return h("span.line", colour(line, EXPRESSION));
+    if (indent > block || !line.trim()) return h("span.line", hanging(line), colour(line, EXPRESSION));
     block = /: [|>][+-]?$/.test(line.trimEnd()) ? line.search(/[^\s-]/) : Infinity;
-    return h("span.line", colour(line, YAML_TOKEN));
+    return h("span.line", hanging(line), colour(line, YAML_TOKEN));
   });
   return h("pre.code.numbered", { tabindex: 0 }, lines);
 }
 
 /** @param {string} text In the unified format. */
-const diffLines = (text) => text.trimEnd().split(/\r?\n/).slice(text.startsWith("---") ? 2 : 0).filter(Boolean);
+const diffLines = (text) =>
+  linesOf(text)
+    .slice(text.startsWith("---") ? 2 : 0)
+    .filter(Boolean);
 
 /** @param {string} text */
 export function diff(text) {
@@ -67,11 +93,20 @@ export function diff(text) {
   const kinds = { "+": "added", "-": "removed", "@": "hunk", "\\": "hunk" };
   const lines = diffLines(text);
   if (!lines.length) return h("p.footnote", "The text is the same as before.");
-  const rest = lines.splice(MOST_DIFF_LINES).length;
-  return [
-    h("pre.code.diff", { tabindex: 0 }, lines.map((line) => h("span.line", { "data-change": kinds[line[0]] }, line))),
-    rest > 0 && h("p.footnote", `And ${counted(rest, "more line")}.`),
-  ];
+  /** @param {string} line */
+  const draw = (line) => h("span.line", { ...hanging(line), "data-change": kinds[line[0]] }, line);
+  const element = h("pre.code.diff", { tabindex: 0 }, lines.splice(0, MOST_DIFF_LINES).map(draw));
+  const more = h("button", { type: "button" });
+  function offerMore() {
+    more.hidden = lines.length === 0;
+    more.textContent = `Show more: ${counted(lines.length, "line")} left`;
+  }
+  more.addEventListener("click", () => {
+    element.append(...lines.splice(0, MOST_DIFF_LINES).map(draw));
+    offerMore();
+  });
+  offerMore();
+  return [element, more];
 }
 
 /** @param {string} text */

@@ -52,15 +52,23 @@ export const notice = (tone, ...content) => h("div.notice", { "data-tone": tone 
 
 /** Pairs with no value are left out. @param {[string, Child][]} pairs */
 export const properties = (pairs) =>
-  h("dl.properties", pairs.map(([name, value]) => value && h("div", h("dt", name), h("dd", [value]))));
+  h(
+    "dl.properties",
+    pairs.map(([name, value]) => value && h("div", h("dt", name), h("dd", [value]))),
+  );
 
 /** @param {string} label @param {HTMLElement} control @param {Child} [hint] */
 export const field = (label, control, hint) => h("label.field", h("span", label), control, hint && h("small", [hint]));
 
 /** Links that choose one of several. @param {string} label @param {[string, string, boolean][]} choices */
 export const segments = (label, choices) =>
-  h("nav.segments", { "aria-label": label }, choices.map(([name, href, isChosen]) =>
-    h("a", { href, "aria-current": isChosen && "true", "data-focus": `${label} ${name}` }, name)));
+  h(
+    "nav.segments",
+    { "aria-label": label },
+    choices.map(([name, href, isChosen]) =>
+      h("a", { href, "aria-current": isChosen && "true", "data-focus": `${label} ${name}` }, name),
+    ),
+  );
 
 /**
  * A table that keeps its unchanged rows. On a phone the style sheet stacks the cells, by the table's `name`.
@@ -72,11 +80,25 @@ export const segments = (label, choices) =>
  */
 export function table(name, columns, cells) {
   const body = h("tbody");
-  const head = h("thead", h("tr", columns.map((column) => h("th", { scope: "col" }, column))));
+  const head = h(
+    "thead",
+    h(
+      "tr",
+      columns.map((column) => h("th", { scope: "col" }, column)),
+    ),
+  );
   const element = h("table", { class: name }, head, body);
-  const update = keyed(body, (/** @type {Item} */ item) => h("tr", cells(item).map((cell) => h("td", [cell]))));
-  return [element, (items) => {
-    element.hidden = items.length === 0;
-    update(items);
-  }];
+  const update = keyed(body, (/** @type {Item} */ item) =>
+    h(
+      "tr",
+      cells(item).map((cell) => h("td", [cell])),
+    ),
+  );
+  return [
+    element,
+    (items) => {
+      element.hidden = items.length === 0;
+      update(items);
+    },
+  ];
 }

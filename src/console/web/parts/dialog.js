@@ -63,11 +63,13 @@ export function ask({ title, content, confirm, isDrastic, act }) {
     h("button", { type: "button", onclick: () => dialog.close() }, "Go back"),
     h("button", { class: isDrastic ? "drastic" : "primary" }, confirm),
   ];
-  dialog.append(form(content, buttons, async () => {
-    toast(await act());
-    dialog.close();
-    redraw();
-  }));
+  dialog.append(
+    form(content, buttons, async () => {
+      toast(await act());
+      dialog.close();
+      redraw();
+    }),
+  );
   dialog.showModal();
 }
 

@@ -10,8 +10,23 @@ import { factLink, table } from "./common.js";
 export const PREVIEW_BYTES = 200;
 const LONGEST_PREVIEW = 240;
 /** Bookkeeping, which would crowd out what the fact is about. */
-const UNTOLD = new Set(["run", "path", "attempt", "digest", "repeatable", "deployed", "trigger", "ancestors", "headers",
-  "query", "yaml", "diff", "language", "html", "reply"]);
+const UNTOLD = new Set([
+  "run",
+  "path",
+  "attempt",
+  "digest",
+  "repeatable",
+  "deployed",
+  "trigger",
+  "ancestors",
+  "headers",
+  "query",
+  "yaml",
+  "diff",
+  "language",
+  "html",
+  "reply",
+]);
 
 /** @param {Fact} fact */
 function toneOf({ type, data }) {
@@ -23,19 +38,26 @@ function toneOf({ type, data }) {
 
 /** @param {Fact} fact */
 export const factType = (fact) =>
-  h("a.fact-type", { href: address(pathOf("facts", fact.seq)), "data-tone": toneOf(fact), title: fact.type },
-    fact.type.replace(/^Fact\./, ""));
+  h(
+    "a.fact-type",
+    { href: address(pathOf("facts", fact.seq)), "data-tone": toneOf(fact), title: fact.type },
+    fact.type.replace(/^Fact\./, ""),
+  );
 
 /** @param {Fact} fact */
 export function preview({ type, data }) {
-  const told = Object.entries(data ?? {}).filter(([name, value]) =>
-    type.startsWith("Fact.App.") || (!UNTOLD.has(name) && value !== null));
+  const told = Object.entries(data ?? {}).filter(
+    ([name, value]) => type.startsWith("Fact.App.") || (!UNTOLD.has(name) && value !== null),
+  );
   let room = LONGEST_PREVIEW;
-  return h("span.preview", told.map(([name, value]) => {
-    const shown = text(value).slice(0, Math.max(0, room));
-    room -= name.length + shown.length;
-    return shown && [h("span.muted", `${name} `), `${shown}  `];
-  }));
+  return h(
+    "span.preview",
+    told.map(([name, value]) => {
+      const shown = text(value).slice(0, Math.max(0, room));
+      room -= name.length + shown.length;
+      return shown && [h("span.muted", `${name} `), `${shown}  `];
+    }),
+  );
 }
 
 export const factTable = () =>

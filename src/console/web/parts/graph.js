@@ -36,33 +36,51 @@ function edge(from, to, side) {
   return `M${x1} ${y1}C${x1} ${to.y - 4} ${x2} ${y1 + 4} ${x2} ${to.y}`;
 }
 
-/** @param {Step[]} steps */
-function drawing(steps) {
-  const rows = layers(steps);
-  const width = Math.max(...rows.map((row) => row.length)) * (WIDTH + GAP_X) - GAP_X + 2 * MARGIN;
+/** @param {Step[][]} rows @param {number} columns */
+function drawing(rows, columns) {
+  const steps = rows.flat();
+  const width = columns * (WIDTH + GAP_X) - GAP_X + 2 * MARGIN;
   const height = rows.length * (HEIGHT + GAP_Y) - GAP_Y + 4;
-  const places = new Map(rows.flatMap((row, depth) => row.map((step, index) => [step.id, {
-    x: width / 2 + (index - row.length / 2) * (WIDTH + GAP_X) + GAP_X / 2,
-    y: 2 + depth * (HEIGHT + GAP_Y),
-  }])));
+  const places = new Map(
+    rows.flatMap((row, depth) =>
+      row.map((step, index) => [
+        step.id,
+        { x: width / 2 + (index - row.length / 2) * (WIDTH + GAP_X) + GAP_X / 2, y: 2 + depth * (HEIGHT + GAP_Y) },
+      ]),
+    ),
+  );
   /** @param {string} id */
   const at = (id) => places.get(id) ?? { x: 0, y: 0 };
   const edges = steps.flatMap(({ id, needs }) => needs.map((need) => edge(at(need), at(id), width - MARGIN / 2)));
   const nodes = steps.map(({ id, verb, has, needs }) =>
-    svg("g", { transform: `translate(${at(id).x} ${at(id).y})`, role: "listitem" },
+    svg(
+      "g",
+      { transform: `translate(${at(id).x} ${at(id).y})`, role: "listitem" },
       svg("title", [id, verb, ...has, ...needs.map((need) => `after ${need}`)].join(", ")),
       svg("rect", { width: WIDTH, height: HEIGHT, rx: 8, "stroke-dasharray": has.includes("if") && "4 3" }),
       needs.length > 0 && svg("circle", { cx: WIDTH / 2, r: 3 }),
       svg("text.id", { x: 12, y: 22 }, clip(id, has.length ? 13 : 22)),
       svg("text.has", { x: WIDTH - 12, y: 22 }, has.length > 1 ? `${has[0]} +${has.length - 1}` : has[0]),
-      svg("text.verb", { x: 12, y: 40 }, clip(verb, 23))));
-  return svg("svg", { viewBox: `0 0 ${width} ${height}`, "--width": `${width}px`, role: "list" },
-    svg("path", { d: edges.join("") }), nodes);
+      svg("text.verb", { x: 12, y: 40 }, clip(verb, 23)),
+    ),
+  );
+  return svg(
+    "svg",
+    { viewBox: `0 0 ${width} ${height}`, "--width": `${width}px`, role: "list" },
+    svg("path", { d: edges.join("") }),
+    nodes,
+  );
 }
 
 /** @param {Step[]} steps */
 export function graph(steps) {
-  const [main, handlers] = [false, true].map((wanted) => steps.filter((step) => step.on_failure === wanted));
-  return h("div.graph", { tabindex: 0 }, main.length > 0 && drawing(main),
-    handlers.length > 0 && [h("h3", "On failure"), drawing(handlers)]);
+  const [main, handlers] = [false, true].map((wanted) => layers(steps.filter((step) => step.on_failure === wanted)));
+  // One width for both, so that they are drawn to one scale.
+  const columns = Math.max(...[...main, ...handlers].map((row) => row.length));
+  return h(
+    "div.graph",
+    { tabindex: 0 },
+    main.length > 0 && drawing(main, columns),
+    handlers.length > 0 && [h("h3", "On failure"), drawing(handlers, columns)],
+  );
 }

@@ -4,7 +4,7 @@ import { pathOf, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { counted, moment, number, qualified, text } from "../lib/format.js";
 import { diff, diffSize } from "./code.js";
-import { ago, field, notice, properties, runLink, tag } from "./common.js";
+import { ago, field, messageOf, notice, properties, runLink, tag } from "./common.js";
 import { form, toast } from "./dialog.js";
 import { listedRights } from "./grant.js";
 
@@ -23,26 +23,42 @@ function difference({ run, time, changes }, { may }) {
   /** @param {string} change @param {string} sign @param {unknown} value */
   const side = (change, sign, value) =>
     value !== undefined && h("span.line", { "data-change": change }, sign, text(value).slice(0, LONGEST_VALUE));
-  return h("li",
+  return h(
+    "li",
     h("p.footnote", run && may("read") && ["Run ", runLink(run), ", "], moment(time)),
     changes.map(({ step, message, before, after }) => [
-      h("p", step && [h("code", step), " "], message),
-      (before !== undefined || after !== undefined) && h("pre.code.diff", side("removed", "-", before), side("added", "+", after)),
-    ]));
+      h("p", step && [h("code", step), ": "], step ? message : messageOf(message)),
+      (before !== undefined || after !== undefined) &&
+        h("pre.code.diff", side("removed", "- ", before), side("added", "+ ", after)),
+    ]),
+  );
 }
 
 /** @param {Backtest | null} report @param {View} view */
 function backtest(report, view) {
-  if (!report?.replayed) return h("p.muted", report?.incomplete ?? report?.error ?? "There are no recorded runs to replay.");
+  if (!report?.replayed) return h("p.muted", report?.incomplete ?? "There are no recorded runs to replay.");
   const { replayed, same, changed, unknown, differences, incomplete } = report;
   /** @type {[string, string, number][]} */
-  const parts = [["same", "completed", same], ["changed", "waiting", changed], ["unknown", "plain", unknown]];
+  const parts = [
+    ["same", "completed", same],
+    ["changed", "waiting", changed],
+    ["unknown", "plain", unknown],
+  ];
   const rest = changed + unknown - Math.min(differences.length, DIFFERENCES_SHOWN);
   return [
     h("p", `${counted(replayed, "recorded run")} replayed, with no effect.`),
-    h("div.shares", parts.map(([, tone, count]) => count > 0 && h("span", { "data-tone": tone, "--share": count }))),
-    h("p.keys", parts.map(([label, tone, count]) => h("span.key", { "data-tone": tone }, h("b", number(count)), ` ${label}`))),
-    h("ul.differences", differences.slice(0, DIFFERENCES_SHOWN).map((one) => difference(one, view))),
+    h(
+      "div.shares",
+      parts.map(([, tone, count]) => count > 0 && h("span", { "data-tone": tone, "--share": count })),
+    ),
+    h(
+      "p.keys",
+      parts.map(([label, tone, count]) => h("span.key", { "data-tone": tone }, h("b", number(count)), ` ${label}`)),
+    ),
+    h(
+      "ul.differences",
+      differences.slice(0, DIFFERENCES_SHOWN).map((one) => difference(one, view)),
+    ),
     rest > 0 && h("p.footnote", `And ${number(rest)} more.`),
     incomplete && h("p.footnote", `This is not all: ${incomplete}.`),
   ];
@@ -52,7 +68,10 @@ function backtest(report, view) {
 export function proposalCard(proposal, view, refresh) {
   const isStale = proposal.status === "stale";
   const comment = h("textarea", { rows: 1 });
-  const buttons = [h("button.primary", { value: "accept", disabled: isStale }, "Accept"), h("button", { value: "reject" }, "Reject")];
+  const buttons = [
+    h("button.primary", { value: "accept", disabled: isStale }, "Accept"),
+    h("button", { value: "reject" }, "Reject"),
+  ];
   /** @param {string} decision */
   async function decide(decision) {
     await post(pathOf("proposals", proposal.id, decision), { comment: comment.value || undefined });
@@ -60,15 +79,25 @@ export function proposalCard(proposal, view, refresh) {
     await refresh();
   }
   const needs = listedRights(proposal.rights);
-  return h("article.card.request",
+  return h(
+    "article.card.request",
     h("header", h("h2", tag("Proposal"), qualified(proposal.namespace, proposal.name)), ago(proposal.proposed_at)),
-    h("div.body",
+    h(
+      "div.body",
       h("div.spread", h("p.message", h("b", proposal.by), ` ${intent(proposal)}.`), diffSize(proposal.diff)),
       isStale && notice("waiting", "The playbook has changed since. Reject this, and have it proposed again."),
       proposal.run_on_load && notice("plain", "Accepting it also runs it once."),
       diff(proposal.diff),
-      proposal.action !== "remove" && h("div.columns",
-        h("section.evidence", h("h3", "Rights that it needs"), properties(needs)),
-        h("section.evidence", h("h3", "Backtest"), backtest(proposal.backtest, view))),
-      view.may("approve") && form(field("Comment (optional)", comment), buttons, decide)));
+      h(
+        "div.columns",
+        h(
+          "section.evidence",
+          h("h3", "Rights that it needs"),
+          needs.some(([, list]) => list) ? properties(needs) : h("p.muted", "None."),
+        ),
+        h("section.evidence", h("h3", "Backtest"), backtest(proposal.backtest, view)),
+      ),
+      view.may("approve") && form(field("Comment (optional)", comment), buttons, decide),
+    ),
+  );
 }

@@ -24,16 +24,32 @@ function input(name, schema, required) {
   /** @type {unknown[] | false} */
   const choices = Array.isArray(schema.enum) ? schema.enum : schema.type === "boolean" && [true, false];
   if (choices) {
-    const control = h("select", { required }, h("option", { value: "" }, ""), choices.map((one) => h("option", text(one))));
+    const control = h(
+      "select",
+      { required },
+      h("option", { value: "" }, ""),
+      choices.map((one) => h("option", text(one))),
+    );
     return { control, read: () => choices[control.selectedIndex - 1] };
   }
   if (schema.type === "string") {
     const control = h("textarea", { required, placeholder, rows: 1 });
     return { control, read: () => control.value || undefined };
   }
-  const control = schema.type === "number" || schema.type === "integer"
-    ? h("input", { required, placeholder, inputmode: "decimal", pattern: "\\s*-?\\d+(\\.\\d+)?([eE][+\\-]?\\d+)?\\s*", title: "A number" })
-    : h("textarea.mono", { required, placeholder: placeholder || (schema.type === "array" ? "[ ]" : "{ }"), rows: 3 });
+  const control =
+    schema.type === "number" || schema.type === "integer"
+      ? h("input", {
+          required,
+          placeholder,
+          inputmode: "decimal",
+          pattern: "\\s*-?\\d+(\\.\\d+)?([eE][+\\-]?\\d+)?\\s*",
+          title: "A number",
+        })
+      : h("textarea.mono", {
+          required,
+          placeholder: placeholder || (schema.type === "array" ? "[ ]" : "{ }"),
+          rows: 3,
+        });
   return { control, read: () => parsed(name, control.value) };
 }
 
@@ -41,12 +57,16 @@ function input(name, schema, required) {
 function fields({ input_schema: { properties, required } }) {
   const inputs = Object.entries(properties ?? {}).map(([name, schema]) => {
     const isRequired = Array.isArray(required) && required.includes(name);
-    const hint = [text(schema.type ?? "JSON"), !isRequired && "optional", schema.description].filter(Boolean).join(" · ");
+    const hint = [text(schema.type ?? (schema.enum ? "" : "JSON")), !isRequired && "optional", schema.description]
+      .filter(Boolean)
+      .join(" · ");
     return { name, hint, ...input(name, schema, isRequired) };
   });
   if (inputs.length) {
-    return [inputs.map(({ name, control, hint }) => field(name, control, hint)),
-      () => Object.fromEntries(inputs.map(({ name, read }) => [name, read()]))];
+    return [
+      inputs.map(({ name, control, hint }) => field(name, control, hint)),
+      () => Object.fromEntries(inputs.map(({ name, read }) => [name, read()])),
+    ];
   }
   const { control, read } = input("Arguments", {}, false);
   return [field("Arguments", control, "JSON · optional"), read];
@@ -55,16 +75,36 @@ function fields({ input_schema: { properties, required } }) {
 /** @param {Tool} tool */
 export function tryTool(tool) {
   const [controls, read] = fields(tool);
-  const result = h("div.body", { "aria-live": "polite" },
-    empty("No call yet", "This is a real call: its steps take effect, and it is recorded under your name."));
+  const result = h(
+    "div.body",
+    { "aria-live": "polite" },
+    empty("No call yet", "This is a real call: its steps take effect, and it is recorded under your name."),
+  );
   const call = async () => {
     const began = performance.now();
     const answer = await post(pathOf("tools", tool.name, "call"), read());
-    fill(result, h("div.spread", h("span", badge(answer.is_error ? "failed" : "completed"), " ",
-      h("span.muted", duration(performance.now() - began))), link("facts", "Its facts", { correlation: answer.correlation_id })),
-    json(answer.value));
+    fill(
+      result,
+      h(
+        "div.spread",
+        h(
+          "span",
+          badge(answer.is_error ? "failed" : "completed"),
+          " ",
+          h("span.muted", duration(performance.now() - began)),
+        ),
+        link("facts", "Its facts", { correlation: answer.correlation_id }),
+      ),
+      json(answer.value),
+    );
   };
-  return h("div.columns",
-    card(h("code", tool.name), null, h("div.body", h("p.muted", tool.description), form(controls, h("button.primary", "Call the tool"), call))),
-    card("Result", null, result));
+  return h(
+    "div.columns",
+    card(
+      h("code", tool.name),
+      null,
+      h("div.body", h("p.muted", tool.description), form(controls, h("button.primary", "Call the tool"), call)),
+    ),
+    card("Result", null, result),
+  );
 }

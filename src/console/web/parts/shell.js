@@ -33,19 +33,28 @@ function themeButton() {
   return button;
 }
 
-const signOut = () => post("session/end").then(() => location.assign(address("")), (error) => toast(messageOf(error)));
+const signOut = () =>
+  post("session/end").then(
+    () => location.assign(address("")),
+    (error) => toast(messageOf(error)),
+  );
 
 /** @param {Session} visitor @param {Section[]} sections */
 export function shell(visitor, sections) {
   const main = h("main", { tabindex: -1 });
   const links = sections.map(({ name, label }) =>
-    h("a", { href: address(name) }, icon(name || "overview"), h("span", label), name === "inbox" && waiting));
+    h("a", { href: address(name) }, icon(name || "overview"), h("span", label), name === "inbox" && waiting),
+  );
   const leave = h("button.quiet", { onclick: signOut, title: "Sign out", "aria-label": "Sign out" }, icon("leave"));
   fill(
     document.body,
     h("button.skip", { onclick: () => main.focus() }, "Skip to the page"),
-    h("aside.side", brand(), h("nav", { "aria-label": "Sections" }, links),
-      h("footer", h("span.who", { title: visitor.actor }, visitor.actor), themeButton(), leave)),
+    h(
+      "aside.side",
+      brand(),
+      h("nav", { "aria-label": "Sections" }, links),
+      h("footer", h("span.who", { title: visitor.actor }, visitor.actor), themeButton(), leave),
+    ),
     h("div.offline-note", { role: "alert" }, "The host does not answer. This page will catch up when it is back."),
     main,
     toasts,
@@ -69,6 +78,7 @@ export function shell(visitor, sections) {
     /** @param {Child} content @param {boolean} isNewPage */
     show(content, isNewPage) {
       const focused = document.activeElement?.getAttribute("data-focus");
+      if (isNewPage) document.querySelector("dialog")?.close();
       fill(main, content);
       main.ariaBusy = null;
       document.title = `${main.querySelector("h1")?.firstChild?.textContent} · Factline`;

@@ -34,7 +34,7 @@ function labels(row) {
   const waits = row.status === "waiting" && ended.wait && awaited(ended.wait);
   return [
     h("b", text(row.kind === "tool" ? began.tool : began.path)),
-    h("span.muted", row.kind === "tool" ? "tool call" : (waits || began.verb)),
+    h("span.muted", row.kind === "tool" ? "tool call" : waits || began.verb || (ended.output?.results && "as a whole")),
     began.attempt > 1 && tag(`attempt ${began.attempt}`),
     spent,
     ended.worker && tag(`on ${text(ended.worker).split("/")[0]}`),
@@ -48,18 +48,29 @@ function details(row) {
   const child = began.wait?.run?.run;
   /** @param {string} title @param {unknown} value */
   const part = (title, value) => value !== undefined && [h("h3", title), json(value)];
-  return h("div.details",
-    ended.error !== undefined && notice("failed", h("pre", text(ended.error)),
-      ended.retry_at && h("p", `The next attempt was set for ${moment(ended.retry_at)}.`)),
+  return h(
+    "div.details",
+    ended.error !== undefined &&
+      notice(
+        "failed",
+        h("pre", text(ended.error)),
+        ended.retry_at && h("p", `The next attempt was set for ${moment(ended.retry_at)}.`),
+      ),
     part("Arguments", began.arguments),
     row.kind === "round"
       ? [part("The model said", said || undefined), part("Tool calls", ended.wait?.tools?.calls)]
       : [part("Output", ended.output), row.isOpen && !ended.wait?.tools && part("Waits for", ended.wait)],
     part("Reply", ended.reply),
     abridgedNote(row.last),
-    h("p.footnote", `${moment(row.first.time)} · `, factLink(row.first.seq),
+    h(
+      "p.footnote",
+      `${moment(row.first.time)} · `,
+      factLink(row.first.seq),
       row.last !== row.first && [" to ", factLink(row.last.seq)],
-      usage && ` · Tokens: ${tokens(usage)}`, child && [" · Called run ", runLink(child)]));
+      usage && ` · Tokens: ${tokens(usage)}`,
+      child && [" · Called run ", runLink(child)],
+    ),
+  );
 }
 
 /** @param {Row} row @param {Set<string>} opened @param {number} zero */
@@ -70,11 +81,17 @@ function draw(row, opened, zero) {
     return h("li.event", factType(row.first), child, preview(row.first));
   }
   const key = `${row.kind} ${row.first.seq}`;
-  const summary = h("summary", { "data-tone": row.status },
+  const summary = h(
+    "summary",
+    { "data-tone": row.status },
     h("span.mark", { title: row.status }, icon(row.status), h("span.unseen", row.status)),
     h("span.label", labels(row)),
     h("span.track", h("span.bar", { "--from": from, "--to": row.isOpen ? "var(--span)" : to })),
-    h("span.took", row.isOpen || row.status === "skipped" ? row.status : row.first === row.last ? "" : duration(to - from)));
+    h(
+      "span.took",
+      row.isOpen || row.status === "skipped" ? row.status : row.first === row.last ? "" : duration(to - from),
+    ),
+  );
   const element = h("details", { open: opened.has(key) }, summary);
   element.addEventListener("toggle", () => {
     if (element.open) opened.add(key);
@@ -88,10 +105,13 @@ function draw(row, opened, zero) {
 export function timeline() {
   const [list, opened] = [h("ol.timeline"), new Set()];
   const update = keyed(list, (/** @type {[Row, number]} */ [row, zero]) => draw(row, opened, zero));
-  return [list, (rows, isUnderWay) => {
-    const zero = rows.length ? instant(rows[0].first.time) : 0;
-    const end = Math.max(isUnderWay ? Date.now() : 0, ...rows.map((row) => instant(row.last.time)));
-    list.style.setProperty("--span", String(Math.max(end - zero, 0.001)));
-    update(rows.map((row) => [row, zero]));
-  }];
+  return [
+    list,
+    (rows, isUnderWay) => {
+      const zero = rows.length ? instant(rows[0].first.time) : 0;
+      const end = Math.max(isUnderWay ? Date.now() : 0, ...rows.map((row) => instant(row.last.time)));
+      list.style.setProperty("--span", String(Math.max(end - zero, 0.001)));
+      update(rows.map((row) => [row, zero]));
+    },
+  ];
 }

@@ -1,0 +1,60 @@
+//! `/api/credentials`.
+
+use std::sync::Arc;
+
+use axum::extract::{Path, State};
+use axum::{Extension, Json};
+use factline_engine::Credential;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::access::Visitor;
+use super::request::{Answer, Body, perform};
+use crate::host::{Host, Operation};
+
+pub async fn list(State(host): State<Arc<Host>>) -> Answer {
+    let installed: Vec<_> = host.engine.catalog().all().filter(|one| one.credential.is_some()).cloned().collect();
+    let with_playbooks = |credential: &Arc<Credential>| {
+        let own = installed.iter().filter(|one| credential.has_deployed(one));
+        let mut shown = json!(credential);
+        shown["playbooks"] = own.map(|one| json!({"namespace": one.name.namespace, "name": one.name.name})).collect();
+        shown
+    };
+    Ok(Json(json!({"credentials": Vec::from_iter(host.engine.credentials().all().iter().map(with_playbooks))})))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Addition {
+    name: String,
+    #[serde(default)]
+    rights: Map<String, Value>,
+}
+
+pub async fn add(
+    State(host): State<Arc<Host>>,
+    by: Extension<Visitor>,
+    Body(Addition { name, rights }): Body<Addition>,
+) -> Answer {
+    perform(&host, &by, Operation::AddCredential { name, rights }).await
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Update {
+    rights: Map<String, Value>,
+    new_password: bool,
+}
+
+pub async fn update(
+    State(host): State<Arc<Host>>,
+    by: Extension<Visitor>,
+    Path(name): Path<String>,
+    Body(Update { rights, new_password }): Body<Update>,
+) -> Answer {
+    perform(&host, &by, Operation::UpdateCredential { name, rights, new_password }).await
+}
+
+pub async fn revoke(State(host): State<Arc<Host>>, by: Extension<Visitor>, Path(name): Path<String>) -> Answer {
+    perform(&host, &by, Operation::RevokeCredential { name }).await
+}
