@@ -6,6 +6,8 @@ use std::net::{IpAddr, Ipv6Addr};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use dashmap::DashMap;
+
 use crate::settings::Deploy;
 
 const FAILURES: Rate = Rate { interval: Duration::from_millis(500), burst: 10 };
@@ -67,12 +69,22 @@ struct Record {
     locked_at: Option<Instant>,
 }
 
+/// What each credential has used of its rate. Only good ones get here, so there are few.
+#[derive(Default)]
+pub struct Allowances(DashMap<Arc<str>, Bucket>);
+
+impl Allowances {
+    /// Counts a request, or says how long it has to wait.
+    pub fn admit(&self, user: &Arc<str>, per_second: u32, now: Instant) -> Result<(), Duration> {
+        let rate = Rate { interval: Duration::from_secs(1) / per_second, burst: per_second };
+        self.0.entry(user.clone()).or_default().take(rate, now)
+    }
+}
+
 #[derive(Default)]
 pub struct Attempts {
     recent: HashMap<Address, Record>,
     older: HashMap<Address, Record>,
-    /// Only good credentials get here, so there are few.
-    users: HashMap<Arc<str>, Bucket>,
     facts: HashMap<&'static str, Bucket>,
 }
 
@@ -104,12 +116,6 @@ impl Attempts {
         }
         record.locked_at = Some(now);
         true
-    }
-
-    /// Counts a request with a good credential, or says how long it has to wait.
-    pub fn admit(&mut self, user: &Arc<str>, per_second: u32, now: Instant) -> Result<(), Duration> {
-        let rate = Rate { interval: Duration::from_secs(1) / per_second, burst: per_second };
-        self.users.entry(user.clone()).or_default().take(rate, now)
     }
 
     pub fn may_record(&mut self, kind: &'static str, now: Instant) -> bool {

@@ -135,12 +135,13 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    fn admit(&mut self, user: &Arc<str>) -> Result<(), Refusal> {
+    fn admit(self, user: &Arc<str>) -> Result<(), Refusal> {
+        drop(self.attempts);
         if !self.on_edge {
             return Ok(());
         }
         let limit = self.host.settings().edge.requests_per_second.get();
-        self.attempts.admit(user, limit, self.now).map_err(|wait| {
+        self.host.allowances.admit(user, limit, self.now).map_err(|wait| {
             let error = format!("this credential is past {limit} requests a second (`edge.requests_per_second`)");
             Refusal::new(StatusCode::TOO_MANY_REQUESTS, error).retry_after(wait)
         })

@@ -21,7 +21,7 @@ use axum::http::StatusCode;
 use axum::routing::{any, get, post};
 use serde_json::{Value, json};
 
-pub use attempts::Attempts;
+pub use attempts::{Allowances, Attempts};
 pub use auth::identify;
 pub use identity::Identity;
 pub use intake::read_body;
