@@ -168,6 +168,13 @@ impl World for Rerun<'_> {
             let timeout = |run: &Run, event: &StepEvent| run.playbook.steps[event.attempt.path.step].timeout;
             let is_as_patient = timeout(&recording.run, old) == timeout(run, new);
             adopt_timers(&old.change, &mut new.change, is_as_patient);
+            // The same verb makes the same of the same arguments, but only the host had the secrets to mask in it.
+            let verb = |run: &Run, event: &StepEvent| run.playbook.steps[event.attempt.path.step].verb.contract.name;
+            let is_computed = old.digest.is_some() && matches!(old.change, Change::Completed { .. });
+            let hides_alike = || sensitive_steps(&recording.run).eq(sensitive_steps(run));
+            if is_computed && verb(&recording.run, old) == verb(run, new) && hides_alike() {
+                new.change = old.change.clone();
+            }
         }
         self.cursor = is_in_step.then_some(position + 1);
         is_in_step.then_some(beat.time)
@@ -180,6 +187,10 @@ impl World for Rerun<'_> {
             None => Cue { position, time: recording.time, due: None, preempts: recording.has_step_ready(self.limits) },
         })
     }
+}
+
+fn sensitive_steps(run: &Run) -> impl Iterator<Item = &str> {
+    run.playbook.steps.iter().filter(|step| step.sensitive).map(|step| &*step.id)
 }
 
 /// The host read its clock a moment before each fact's time, and knew of any `Retry-After`.

@@ -60,7 +60,7 @@ impl Scheduler {
         }
     }
 
-    /// Starts nothing if the playbook has been removed or suspended since.
+    /// Starts nothing if the playbook has been removed or suspended since, or may no longer see the fact.
     fn start_held(&mut self, burst: Burst) -> Result<(), Error> {
         let read = |seq| {
             self.publisher.get(seq)?.ok_or_else(|| Error::NotFound(format!("fact {seq} is no longer in the log")))
@@ -68,12 +68,16 @@ impl Scheduler {
         let (fact, deployed) = (read(burst.seq)?, read(burst.deployed)?);
         let installed = self.shared.catalog.read().get(&Name::changed_by(&deployed)).cloned();
         let Some(installed) = installed.filter(|installed| !installed.is_suspended()) else { return Ok(()) };
-        let launch = match installed.seq == deployed.seq {
-            true => Launch::on(&installed, fact.clone()),
-            false => Launch::on(&Deployment::from_fact(&deployed, &self.shared.verbs, None)?, fact.clone()),
+        let matched = match installed.seq == deployed.seq {
+            true => installed,
+            false => Arc::new(Deployment::from_fact(&deployed, &self.shared.verbs, None)?),
         };
+        matched.review_suspension(&self.shared.credentials);
+        if matched.credential.is_some() && !self.may_trigger(&matched, &fact) {
+            return Ok(());
+        }
         let ancestors = ancestors(&fact, self.maker_of(&fact).as_deref());
-        self.start(Launch { ancestors, ..launch })?;
+        self.start(Launch { ancestors, ..Launch::on(&matched, fact) })?;
         Ok(())
     }
 }

@@ -72,7 +72,7 @@ impl Scheduler {
         }
     }
 
-    fn may_trigger(&self, deployment: &Deployment, fact: &Fact) -> bool {
+    pub(super) fn may_trigger(&self, deployment: &Deployment, fact: &Fact) -> bool {
         let Some(name) = &deployment.credential else {
             let route = || fact.data.value()["route"].as_str().unwrap_or_default();
             return !(deployment.playbook.takes_every_route()

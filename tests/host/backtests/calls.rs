@@ -165,3 +165,15 @@ fn a_models_rounds_and_tools_come_from_the_record() {
     assert_eq!(counts(&home.backtest(&yaml.replace("Roll.", "Roll again."), &[])), [0, 0, 1]);
     model.0.assert_not_called();
 }
+
+#[test]
+fn a_secret_that_a_step_pieces_together_stays_masked() {
+    let steps = "
+  - {id: join, run: data.set, with: {whole: '${trigger.body.a ~ trigger.body.b}'}}
+  - {id: reply, run: http.reply, with: {body: '${steps.join.whole}'}}";
+    let yaml = on_route("join", steps);
+    let host = Home::new().playbook(&yaml).serve();
+    host.put_secret("KEY", "a-long-value").expect(0);
+    assert_eq!(host.post("join", json!({"a": "a-long", "b": "-value"})).text, "[masked:KEY]");
+    host.assert_replays(&yaml, 1);
+}

@@ -171,3 +171,20 @@ fn writing_what_may_be_run_needs_shell_run() {
     agent.regrant("--verbs file.write,shell.run");
     agent.run("write", json!({"path": "helpers.py"}));
 }
+
+#[test]
+fn a_fact_that_debounce_holds_starts_nothing_once_its_type_is_taken_from_the_grant() {
+    let host = serve();
+    let agent = Builder::new(&host, "--verbs data.set --events Fact.App.*");
+    for (name, kind) in [("kept", "Fact.App.Kept"), ("taken", "Fact.App.Taken")] {
+        agent.deploy(&(one_step(name, "run: data.set") + &format!("trigger: {{event: {kind}, debounce: 1h}}")));
+        host.cli(&["emit", kind]).expect(0);
+    }
+    agent.regrant("--events Fact.App.Kept");
+    let home = host.stop();
+    // Both bursts are over, and the later one was first.
+    home.database("facts.db").execute_batch("UPDATE bursts SET due = 1000000 - seq").unwrap();
+    let host = home.serve();
+    host.await_facts("Fact.Run.Completed", 1);
+    assert_eq!(column(&host.facts("Fact.Run.Started"), "/data/playbook"), ["kept"]);
+}
