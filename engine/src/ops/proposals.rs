@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::deploy::{Vetted, changed_only_by_hand, diff};
 use crate::grant::needs;
 use crate::scheduler::Scheduler;
-use crate::{Changed, Checked, Deploy, Deployment, Engine, Error, Name, Problem, Rejected, Right, kinds};
+use crate::{Changed, Checked, Credentials, Deploy, Deployment, Engine, Error, Name, Problem, Rejected, Right, kinds};
 
 /// For each credential. No one reviews more, and a builder in a loop should hear of it.
 const MOST_PENDING: i64 = 100;
@@ -43,7 +43,7 @@ struct Record {
 #[derive(Debug, Serialize)]
 pub struct Proposal {
     pub id: Seq,
-    /// `pending`, `stale` if the playbook has changed since, `accepted` or `rejected`.
+    /// `pending`, `stale` if the playbook has changed or its builder been revoked since, `accepted` or `rejected`.
     pub status: &'static str,
     pub namespace: Arc<str>,
     /// The credential that proposed it.
@@ -81,7 +81,7 @@ impl Proposal {
 pub fn proposals(log: &Log, decided: bool) -> Result<Vec<Proposal>, Error> {
     let which = if decided { "" } else { "INDEXED BY proposals_pending WHERE decided_seq IS NULL" };
     let sql = format!("SELECT seq, decided_seq FROM proposals {which} ORDER BY seq");
-    let mut found = Vec::new();
+    let (mut found, credentials) = (Vec::new(), Credentials::load(log)?);
     for (id, decision) in log.rows(&sql, [], |row| Ok((row.get(0)?, row.get::<_, Option<Seq>>(1)?)))? {
         // One that was pruned or erased has nothing to show.
         let Some(Ok(mut proposal)) = log.get(id)?.as_ref().map(Proposal::of) else { continue };
@@ -92,7 +92,9 @@ pub fn proposals(log: &Log, decided: bool) -> Result<Vec<Proposal>, Error> {
         } else {
             let sql = "SELECT version FROM playbooks WHERE name = ? AND namespace = ? AND +until_seq IS NULL";
             let installed = log.row(sql, (&*proposal.record.name, &*proposal.namespace), |row| row.get(0))?;
-            if installed.unwrap_or(0_u32) != proposal.record.base_version {
+            if installed.unwrap_or(0_u32) != proposal.record.base_version
+                || credentials.as_of(&proposal.by, id).is_err()
+            {
                 proposal.status = "stale";
             }
         }
@@ -182,8 +184,10 @@ impl Scheduler {
 
     fn propose(&mut self, record: &Record, origin: Origin) -> Result<Changed, Error> {
         self.sync()?;
-        let sql = "SELECT count(*) FROM proposals WHERE credential = ? AND decided_seq IS NULL";
-        if self.shared.bus.log().row(sql, [&*origin.actor], |row| row.get(0))? >= Some(MOST_PENDING) {
+        // Those of a revoked credential of the same name are not this one's.
+        let since = self.shared.credentials.get(&origin.actor).map_or(0, |builder| builder.since);
+        let sql = "SELECT count(*) FROM proposals WHERE credential = ? AND decided_seq IS NULL AND seq > ?";
+        if self.shared.bus.log().row(sql, (&*origin.actor, since), |row| row.get(0))? >= Some(MOST_PENDING) {
             let cause = format!(
                 "{MOST_PENDING} proposals of `{}` are waiting; an operator must decide some first",
                 origin.actor

@@ -111,4 +111,8 @@ fn only_so_many_proposals_wait() {
     let agent = Builder::new(&host, "--verbs data.set --review");
     (0..100).for_each(|n| drop(proposed(&agent.send(&tool("answer", &n.to_string())))));
     agent.0.call("deploy-playbook", json!({"name": "answer", "yaml": tool("answer", "0")})).error(&["100 proposals"]);
+
+    credential(&host, "revoke agent");
+    proposed(&Builder::new(&host, "--verbs data.set --review").send(&tool("answer", "0")));
+    assert_eq!(column(&host.rows(&["proposals"]), "/status")[99..], ["stale", "pending"]);
 }
