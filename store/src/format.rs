@@ -53,7 +53,7 @@ pub(crate) fn connect(path: &Path, flags: OpenFlags) -> Result<Connection> {
         db.busy_timeout(BUSY_TIME)?;
         db.set_prepared_statement_cache_capacity(64);
         // The first read is what finds out that a file is no database.
-        db.query_row("PRAGMA schema_version", [], |_| Ok(()))?;
+        db.query_row("PRAGMA schema_version", [], |_| Ok(())).inspect_err(|_| leave_untouched(&db, path))?;
         Ok(db)
     };
     open().map_err(|cause| match cause.sqlite_error_code() {
@@ -64,14 +64,16 @@ pub(crate) fn connect(path: &Path, flags: OpenFlags) -> Result<Connection> {
 
 /// The applied version of the log, then of each schema. Writes nothing, and refuses a newer file.
 pub(crate) fn versions(db: &Connection, path: &Path, schemas: &[Schema]) -> Result<Vec<usize>> {
-    let versions = accepted_versions(db, path, schemas);
+    accepted_versions(db, path, schemas).inspect_err(|_| leave_untouched(db, path))
+}
+
+/// Closing would otherwise fold the WAL into a file that we refused, or found damaged.
+pub(crate) fn leave_untouched(db: &Connection, path: &Path) {
     let mut wal = path.as_os_str().to_owned();
     wal.push("-wal");
-    if versions.is_err() && std::fs::metadata(wal).is_ok_and(|wal| wal.len() > 0) {
-        // Closing would otherwise fold that WAL into the file that we refused.
-        db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    if std::fs::metadata(wal).is_ok_and(|wal| wal.len() > 0) {
+        let _ = db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true);
     }
-    versions
 }
 
 fn accepted_versions(db: &Connection, path: &Path, schemas: &[Schema]) -> Result<Vec<usize>> {

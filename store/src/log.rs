@@ -42,7 +42,7 @@ impl Log {
             }
         };
         db.prepare_cached("BEGIN")?.execute([])?;
-        let answer = read(&db)?;
+        let answer = read(&db).inspect_err(|_| format::leave_untouched(&db, &self.path))?;
         db.prepare_cached("ROLLBACK")?.execute([])?;
         let mut idle = self.idle.lock();
         if idle.len() < IDLE_CONNECTIONS {

@@ -111,3 +111,16 @@ fn a_file_that_cannot_even_be_opened_is_not_verified() {
         assert_eq!(std::fs::read(home.path("facts.db")).unwrap(), damaged);
     }
 }
+
+#[test]
+fn a_damaged_log_and_its_wal_are_left_as_they_were_found() {
+    for length in [200, 8192] {
+        let home = short_history();
+        home.serve().cli(&["emit", "Fact.App.Note"]).expect(0);
+        std::fs::File::options().write(true).open(home.path("facts.db")).unwrap().set_len(length).unwrap();
+        let files = || ["facts.db", "facts.db-wal"].map(|file| std::fs::read(home.path(file)).unwrap());
+        let before = files();
+        home.cli(&["verify"]).expect(1);
+        assert!(files() == before, "cut to {length} bytes");
+    }
+}
