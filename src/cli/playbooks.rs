@@ -145,5 +145,10 @@ pub async fn list(home: Home, ListArgs { at }: ListArgs, out: Output) -> Result<
         Some(_) => "No playbook was installed then.",
         None => "No playbooks yet. Save one in playbooks/, or run `factline deploy FILE`.",
     };
-    out.list(&catalog.all().map(|one| summary(one)).collect::<Vec<_>>(), headings, cells, empty)
+    let mut rows: Vec<_> = catalog.all().map(|one| summary(one)).collect();
+    if at.is_some() {
+        // Only today's grants are known.
+        rows.iter_mut().filter_map(Value::as_object_mut).for_each(|row| drop(row.shift_remove("suspended")));
+    }
+    out.list(&rows, headings, cells, empty)
 }
