@@ -2,9 +2,10 @@
 
 use std::collections::HashSet;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::Result;
-use factline_engine::{Admission, Catalog, Checked, INGEST_KEYS, Problem, written_secrets};
+use factline_engine::{Admission, Catalog, Checked, INGEST_KEYS, Limits, Playbook, Problem, Verbs, written_secrets};
 use serde_json::json;
 
 use super::playbooks::{problems, verbs};
@@ -48,4 +49,10 @@ pub fn check(home: &Home, args: &Args, out: Output) -> Result<()> {
         out.either(&result, problems(&result, &file.to_string_lossy()).chain(verdict).collect::<Vec<_>>().join("\n"))?;
     }
     if all_valid { Ok(()) } else { Err(Reported.into()) }
+}
+
+/// For the commands that go on to run a playbook.
+pub fn compile(text: Result<String, String>, verbs: &Verbs, limits: &Limits) -> Result<Arc<Playbook>, Vec<String>> {
+    let checked = factline_engine::check(&text.map_err(|cause| vec![cause])?, verbs, limits);
+    checked.playbook.ok_or_else(|| checked.errors.iter().map(Problem::to_string).collect())
 }

@@ -1,5 +1,6 @@
 //! The command line. Exit 0: done. 1: invalid, failed or not verified. 2: wrong usage.
 
+mod backtest;
 mod backup;
 mod check;
 mod credentials;
@@ -11,7 +12,6 @@ mod proposals;
 mod prune;
 mod questions;
 mod reference;
-mod replay;
 mod requests;
 mod run;
 mod runs;
@@ -19,6 +19,7 @@ mod schedule;
 mod secrets;
 mod serve;
 mod session;
+mod test;
 mod time;
 mod verify;
 mod welcome;
@@ -63,9 +64,9 @@ enum Command {
     /// Report every problem in playbook files
     Check(check::Args),
     /// Run the tests that playbooks hold
-    Test(replay::TestArgs),
+    Test(test::Args),
     /// Replay recorded runs through a playbook file, with no effect, and report what would differ
-    Backtest(replay::BacktestArgs),
+    Backtest(backtest::Args),
     /// Print the next times at which a playbook file's schedule fires
     Schedule(schedule::Args),
     /// Install a playbook, or a new version of one
@@ -154,8 +155,8 @@ async fn dispatch(cli: Cli) -> Result<()> {
         Command::Console => serve::console(&home, out).await,
         Command::Run(args) => run::run(home, args, out).await,
         Command::Check(args) => check::check(&home, &args, out),
-        Command::Test(args) => replay::test(&home, &args, out),
-        Command::Backtest(args) => replay::backtest(&home, args, out),
+        Command::Test(args) => test::test(&home, &args, out),
+        Command::Backtest(args) => backtest::backtest(&home, args, out),
         Command::Schedule(args) => schedule::print(&home, args, out),
         Command::Deploy(args) => playbooks::deploy(home, args, out).await,
         Command::Rollback(args) => playbooks::rollback(home, args, out).await,

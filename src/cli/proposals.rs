@@ -7,9 +7,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Output;
+use super::backtest::print_report;
 use super::credentials::as_flags;
 use super::output::{note, readable, short_time};
-use super::replay::print_report;
 use super::session::Session;
 use crate::home::Home;
 use crate::host::Operation;

@@ -1,22 +1,19 @@
-//! Installing, rolling back and removing playbooks.
+//! Installing and removing playbooks.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use factline_store::{Draft, Fact, Origin, Seq};
+use factline_store::{Draft, Fact, Origin};
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 use uuid::Uuid;
 
+use super::check::review;
 use crate::catalog::DeployRecord;
 use crate::expr::TriggerScope;
-use crate::grant::refusals;
 use crate::playbook::LANGUAGE;
 use crate::scheduler::{Launch, Scheduler};
-use crate::{
-    Admission, Checked, Deployment, Engine, Error, Name, Playbook, Problem, Right, check, check_slug, kinds,
-    projections,
-};
+use crate::{Checked, Deployment, Engine, Error, Name, Playbook, Problem, check_slug, kinds, projections};
 
 /// Past this a diff stops being minimal, and stays correct.
 const DIFF_TIME: Duration = Duration::from_millis(50);
@@ -96,46 +93,6 @@ pub struct Removed {
 }
 
 impl Engine {
-    /// The checks that need no other playbook, off the scheduler's thread.
-    pub(crate) async fn check_text(&self, yaml: String) -> Result<Checked, Error> {
-        self.examine(yaml, true).await
-    }
-
-    pub(crate) async fn examine(&self, yaml: String, runs_tests: bool) -> Result<Checked, Error> {
-        let shared = self.0.clone();
-        let work = move || {
-            let limits = shared.policy.read().limits;
-            let (mut checked, masker) = (check(&yaml, &shared.verbs, &limits), shared.secrets.masker());
-            if runs_tests {
-                checked.test(&yaml, &shared.verbs, &limits);
-            }
-            if let Some(label) = masker.find(&yaml) {
-                let cause = format!(
-                    "the text holds a secret's value, {label}, and would put it in the log; write `${{secret.KEY}}` there"
-                );
-                checked.errors.push(Problem::new("playbook", cause));
-                checked.playbook = None;
-                checked.name.iter_mut().for_each(|name| masker.mask_text(name));
-                checked
-                    .errors
-                    .iter_mut()
-                    .chain(&mut checked.warnings)
-                    .for_each(|problem| masker.mask_text(&mut problem.message));
-            }
-            checked
-        };
-        tokio::task::spawn_blocking(work)
-            .await
-            .map_err(|_| Error::Refused("the playbook could not be checked; please report this".into()))
-    }
-
-    /// Every problem that a deploy would report. Nothing is recorded.
-    pub async fn check(&self, yaml: String, namespace: Option<&str>, builder: Option<&str>) -> Result<Checked, Error> {
-        let mut checked = self.check_text(yaml).await?;
-        review(&self.0, namespace, builder, &mut checked);
-        Ok(checked)
-    }
-
     /// Returns once the playbook answers, or its rejection is on record.
     pub async fn deploy(&self, deploy: Deploy) -> Result<Result<Deployed, Rejected>, Error> {
         let checked = self.check_text(deploy.yaml.clone()).await?;
@@ -144,81 +101,6 @@ impl Engine {
             Err(rejected) => scheduler.reject(deploy, rejected).map(Err),
         })
         .await
-    }
-
-    /// Installs an earlier version's text as a new version: `to`, or else the one before. A playbook
-    /// that was removed gets its last version back.
-    pub async fn rollback(
-        &self,
-        name: &str,
-        namespace: Option<&str>,
-        to: Option<u32>,
-        by: Origin,
-    ) -> Result<Result<Deployed, Rejected>, Error> {
-        self.deploy(self.plan_rollback(name, namespace, to, by)?).await
-    }
-
-    pub(super) fn plan_rollback(
-        &self,
-        name: &str,
-        namespace: Option<&str>,
-        to: Option<u32>,
-        by: Origin,
-    ) -> Result<Deploy, Error> {
-        let found = self.catalog().find(name, namespace);
-        let (name, installed) = match found {
-            Ok(installed) => (installed.name.clone(), Some(installed)),
-            Err(Error::NotFound(cause)) => {
-                (self.removed_playbook(name, namespace)?.ok_or(Error::NotFound(cause))?, None)
-            }
-            Err(error) => return Err(error),
-        };
-        installed.as_deref().map(changed_only_by_hand).transpose()?;
-        let sql = "SELECT version, seq FROM playbooks WHERE name = ? AND namespace = ? ORDER BY version";
-        let versions: Vec<(u32, Seq)> =
-            self.log().rows(sql, (&*name.name, &*name.namespace), |row| Ok((row.get(0)?, row.get(1)?)))?;
-        let latest = versions.last().map_or(0, |(version, _)| *version);
-        let record = |version: u32| -> Result<Arc<Value>, Error> {
-            let seq = versions.iter().find(|(found, _)| *found == version).map(|(_, seq)| *seq);
-            let fact = seq.map(|seq| self.log().get(seq)).transpose()?.flatten();
-            fact.filter(|fact| !fact.is_erased).map(|fact| fact.data.value().clone()).ok_or_else(|| {
-                match (version, to) {
-                    _ if seq.is_some() => Error::NotFound(format!("version {version} of {name} was pruned or erased")),
-                    (0, None) => Error::Refused(format!("{name} has no earlier version to go back to")),
-                    _ => Error::NotFound(format!("{name} has no version {version}; its versions go up to {latest}")),
-                }
-            })
-        };
-        let to = match (to, &installed) {
-            (Some(to), _) => to,
-            (None, None) => latest,
-            // A rollback goes back from where its text was first deployed, so it never undoes another.
-            (None, Some(now)) => {
-                let (mut first, mut copied) = (now.version, now.rollback_to);
-                while let Some(version) = copied {
-                    (first, copied) = (version, record(version)?["rollback_to"].as_u64().map(|from| from as u32));
-                }
-                first - 1
-            }
-        };
-        let earlier = record(to)?;
-        let yaml = earlier["yaml"].as_str().unwrap_or_default().to_owned();
-        let base_version = Some(installed.map_or(0, |now| now.version));
-        Ok(Deploy {
-            base_version,
-            rollback_to: Some(to),
-            // A builder's text stays within its grant, whoever brings it back.
-            credential: earlier["credential"].as_str().map(Arc::from),
-            ..Deploy::new(yaml, by.in_namespace(name.namespace))
-        })
-    }
-
-    fn removed_playbook(&self, written: &str, namespace: Option<&str>) -> Result<Option<Name>, Error> {
-        let (namespace, name) =
-            written.split_once('/').map_or((namespace, written), |(space, name)| (Some(space), name));
-        let sql =
-            "SELECT namespace FROM playbooks WHERE name = ?1 AND (?2 IS NULL OR namespace = ?2) ORDER BY seq DESC";
-        Ok(self.log().row(sql, (name, namespace), |row| Ok(Name { name: name.into(), namespace: row.get(0)? }))?)
     }
 
     /// Runs that are under way keep their version, and go on.
@@ -255,23 +137,6 @@ pub(super) fn changed_only_by_hand(installed: &Deployment) -> Result<(), Error> 
             installed.name
         )))
     })
-}
-
-fn review(shared: &crate::engine::Shared, namespace: Option<&str>, builder: Option<&str>, checked: &mut Checked) {
-    if let Some(name) = builder {
-        let right = Right::Namespace(namespace.unwrap_or_default().to_owned());
-        match shared.credentials.as_of(name, Seq::MAX).and_then(|builder| builder.require(&right).map(|()| builder)) {
-            Ok(builder) => checked.errors.extend(checked.draft.iter().flat_map(|draft| refusals(draft, &builder))),
-            Err(cause) => return checked.errors.push(Problem::new("namespace", cause)),
-        }
-    }
-    let has_secret = &|key: &str| shared.secrets.get(key).is_ok();
-    Admission { policy: &shared.policy.read(), catalog: &shared.catalog.read(), has_secret, namespace }.review(checked);
-    for variable in checked.draft.iter().flat_map(|draft| draft.secret_variables()) {
-        let written = if variable.starts_with("env.") { variable.to_owned() } else { format!("user.{variable}") };
-        let cause = format!("`{written}` is a secret that only `factline run` can give; write `${{secret.KEY}}` there");
-        checked.errors.push(Problem::new("steps", cause));
-    }
 }
 
 impl Scheduler {

@@ -1,11 +1,13 @@
 //! What can be asked of an [`crate::Engine`]. MCP, HTTP and the command line all come through here.
 
 mod builder;
+mod check;
 mod credentials;
 mod deploy;
 mod proposals;
 mod queues;
 mod requests;
+mod rollback;
 mod runs;
 mod secrets;
 

@@ -11,7 +11,8 @@ use reqwest::StatusCode;
 use reqwest::header::RETRY_AFTER;
 use serde_json::{Value, json};
 
-use super::provider::{Dialect, Target};
+use super::provider::Dialect;
+use super::target::Target;
 use crate::Resources;
 use crate::http::{causes, quote, retry_after};
 

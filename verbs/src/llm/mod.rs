@@ -5,6 +5,7 @@ mod exchange;
 mod provider;
 mod schema;
 mod source;
+mod target;
 mod toolbox;
 mod usage;
 
@@ -21,9 +22,9 @@ use serde_json::{Value, json};
 use crate::Resources;
 use crate::arguments::{Text, bad, check_constant, constant};
 use conversation::Note;
-use provider::Target;
 use schema::OutputSchema;
 use source::Source;
+use target::Target;
 use toolbox::Toolbox;
 pub use usage::Price;
 use usage::Usage;
@@ -147,7 +148,7 @@ impl Verb for Chat {
         if ["prompt", "system", "system_file"].iter().all(|argument| with.get(argument).is_none()) {
             findings.errors.push(format!("with.prompt: {}", conversation::NOTHING_TO_ASK));
         }
-        if constant(with, "api_key").is_some_and(|Text(key)| !provider::is_placeholder(&key)) {
+        if constant(with, "api_key").is_some_and(|Text(key)| !target::is_placeholder(&key)) {
             let fix = "leave it out, or write `${secret.KEY}`";
             findings.warnings.push(format!("with.api_key: a playbook's text is kept in the log; {fix}"));
         }
@@ -155,11 +156,7 @@ impl Verb for Chat {
 
     fn needs(&self, with: &Template) -> Vec<Right> {
         let tools = written_tools(with).into_iter().flat_map(|tool| Source::parse(&tool)).flat_map(|tool| tool.needs());
-        provider::needs(with)
-            .into_iter()
-            .chain(with.get("system_file").map(|_| Right::READ_FILES))
-            .chain(tools)
-            .collect()
+        target::needs(with).into_iter().chain(with.get("system_file").map(|_| Right::READ_FILES)).chain(tools).collect()
     }
 
     fn servers(&self, with: &Template) -> Vec<String> {

@@ -1,25 +1,22 @@
-//! `backtest` and `test`. Both only read, so they need no host and wait for none.
+//! `backtest`. It only reads, so it needs no host and waits for none.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, bail};
-use factline_engine::{
-    Backtest, BacktestReport, Catalog, Difference, Error, Limits, Playbook, Problem, Verbs, check_slug, run_tests,
-};
+use anyhow::{Result, anyhow, bail};
+use factline_engine::{Backtest, BacktestReport, Catalog, Difference, Error, check_slug};
 use jiff::Timestamp;
-use serde_json::{Value, json};
 
-use super::output::{note, printable, short_time};
+use super::Output;
+use super::check::compile;
+use super::output::{printable, short_time};
 use super::playbooks::verbs;
 use super::time::parse_time;
-use super::{Output, Reported};
 use crate::home::{Home, read_key, read_text};
-use crate::host::playbook_files;
 use crate::settings::Settings;
 
 #[derive(clap::Args)]
-pub struct BacktestArgs {
+pub struct Args {
     file: PathBuf,
     /// Only the runs that were set off at this time or later
     #[arg(long, value_name = "T", value_parser = parse_time)]
@@ -32,24 +29,12 @@ pub struct BacktestArgs {
     examples: usize,
 }
 
-#[derive(clap::Args)]
-pub struct TestArgs {
-    /// [default: the home's playbooks]
-    #[arg(value_name = "FILE")]
-    files: Vec<PathBuf>,
-}
-
 fn parse_namespace(text: &str) -> Result<String, String> {
     check_slug(text).map(|()| text.to_owned())
 }
 
-fn compile(text: Result<String, String>, verbs: &Verbs, limits: &Limits) -> Result<Arc<Playbook>, Vec<String>> {
-    let checked = factline_engine::check(&text.map_err(|cause| vec![cause])?, verbs, limits);
-    checked.playbook.ok_or_else(|| checked.errors.iter().map(Problem::to_string).collect())
-}
-
-pub fn backtest(home: &Home, args: BacktestArgs, out: Output) -> Result<()> {
-    let BacktestArgs { file, since, namespace, examples } = args;
+pub fn backtest(home: &Home, args: Args, out: Output) -> Result<()> {
+    let Args { file, since, namespace, examples } = args;
     let (log, settings) = (home.read_log()?, Settings::load(&home.settings())?);
     let (verbs, limits) = (verbs(home, &settings), settings.limits);
     let candidate = compile(read_text(&file, limits.playbook_bytes), &verbs, &limits)
@@ -89,44 +74,4 @@ pub fn print_report(report: &BacktestReport, out: Output) -> Result<()> {
         "{playbook}: {replayed} replayed, {same} same, {changed} changed, {unknown} unknown.{rest}"
     ))?;
     incomplete.iter().try_for_each(|cause| out.line(format_args!("This is not all: {cause}.")))
-}
-
-pub fn test(home: &Home, args: &TestArgs, out: Output) -> Result<()> {
-    let settings = Settings::load(&home.settings())?;
-    let (verbs, limits) = (verbs(home, &settings), settings.limits);
-    let read = |file: &Path| (file.display().to_string(), read_text(file, limits.playbook_bytes));
-    let mut texts: Vec<_> = args.files.iter().map(|file| read(file)).collect();
-    if texts.is_empty() {
-        let catalog = Catalog::load(&home.read_log()?, &verbs, i64::MAX)?;
-        let mut files = playbook_files(&home.playbooks(), "").context("playbooks/ cannot be read")?;
-        files.sort();
-        texts.extend(files.iter().map(|(file, path)| (format!("playbooks/{file}"), read(path).1)));
-        let deployed = catalog.all().filter(|one| one.file.is_none());
-        texts.extend(deployed.map(|one| (one.name.to_string(), Ok(one.yaml.clone()))));
-    }
-
-    let (mut passed, mut failed) = (0, 0);
-    for (file, text) in texts {
-        let results = match compile(text, &verbs, &limits) {
-            Ok(playbook) => {
-                run_tests(&playbook, &verbs, &limits)?.into_iter().map(|it| (Some(it.name), it.failures)).collect()
-            }
-            Err(errors) => vec![(None, errors)],
-        };
-        for (name, failures) in results {
-            let (word, count) = if failures.is_empty() { ("ok    ", &mut passed) } else { ("FAILED", &mut failed) };
-            *count += 1;
-            let heading = format!("{word} {file}: {}", name.as_deref().unwrap_or("the playbook is not valid"));
-            let lines = [heading].into_iter().chain(failures.iter().map(|failure| format!("  {failure}")));
-            let result: Value =
-                json!({"file": file, "name": name, "passed": failures.is_empty(), "failures": failures});
-            out.either(&result, lines.map(|line| printable(&line)).collect::<Vec<_>>().join("\n"))?;
-        }
-    }
-    match (passed + failed, out.json) {
-        (0, _) => note("There are no tests. A playbook lists them under `tests:`."),
-        (_, false) => out.line(format_args!("{passed} passed, {failed} failed."))?,
-        _ => {}
-    }
-    if failed == 0 { Ok(()) } else { Err(Reported.into()) }
 }
