@@ -57,17 +57,30 @@ impl Publisher {
 
     /// Ends the batch and hands it to the writer.
     pub fn flush(&mut self) {
-        let head = self.bus.head();
-        self.unconfirmed.drain(..self.unconfirmed.partition_point(|fact| fact.seq <= head));
-        if self.batch.is_empty() {
-            return;
+        if !self.batch.is_empty() {
+            self.submit();
         }
+        self.forget_old();
+    }
+
+    fn submit(&mut self) {
         let mut batch = std::mem::take(&mut self.batch);
         if !batch.facts.is_empty() {
             let (tail, facts) = (self.bus.tail.clone(), batch.facts.clone());
-            batch.after_commit.insert(0, Box::new(move || tail.send_modify(|tail| tail.extend(facts))));
+            let (head, bytes) = (self.head(), facts.iter().map(|fact| fact.data.text().len()).sum());
+            batch.after_commit.insert(0, Box::new(move || tail.send_modify(|tail| tail.extend(facts, head, bytes))));
         }
         self.bus.writer.submit(batch);
+    }
+
+    /// Facts are freed here, outside the lock, because every request waits for the writer's thread.
+    fn forget_old(&mut self) {
+        let (mut head, mut old) = (0, Vec::new());
+        self.bus.tail.send_if_modified(|tail| {
+            (head, old) = (tail.head(), tail.trim());
+            false
+        });
+        self.unconfirmed.drain(..self.unconfirmed.partition_point(|fact| fact.seq <= head));
     }
 
     /// Flushes and waits for the disk, so that projections can be read back.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use factline_store::{Fact, Seq};
 
-const MAX_FACTS: usize = 2048;
+const MAX_FACTS: usize = 1024;
 const MAX_BYTES: usize = 1 << 20;
 
 pub(crate) struct Tail {
@@ -23,15 +23,20 @@ impl Tail {
         self.head
     }
 
-    pub fn extend(&mut self, facts: Vec<Arc<Fact>>) {
-        for fact in facts {
-            self.head = fact.seq;
-            self.bytes += fact.data.text().len();
-            self.facts.push_back(fact);
+    /// `head` is the last of `facts`, and `bytes` the size of their payloads.
+    pub fn extend(&mut self, facts: Vec<Arc<Fact>>, head: Seq, bytes: usize) {
+        self.facts.extend(facts);
+        (self.head, self.bytes) = (head, self.bytes + bytes);
+    }
+
+    /// Gives up the oldest facts, down to the bound.
+    pub fn trim(&mut self) -> Vec<Arc<Fact>> {
+        let mut excess = 0;
+        while excess < self.facts.len() && (self.facts.len() - excess > MAX_FACTS || self.bytes > MAX_BYTES) {
+            self.bytes -= self.facts[excess].data.text().len();
+            excess += 1;
         }
-        while self.facts.len() > MAX_FACTS || self.bytes > MAX_BYTES {
-            self.bytes -= self.facts.pop_front().map_or(self.bytes, |oldest| oldest.data.text().len());
-        }
+        self.facts.drain(..excess).collect()
     }
 
     /// Every fact after `position`, or `None` if some of them have left memory.
