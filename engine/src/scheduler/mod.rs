@@ -47,6 +47,8 @@ pub(crate) type Command = Box<dyn FnOnce(&mut Scheduler) + Send>;
 
 pub(crate) const CURSOR: &str = "scheduler";
 const COMMANDS_PER_TURN: usize = 64;
+/// While runs keep up. In larger batches all callers move in step, and the threads wait for each other.
+const COMMANDS_PER_SHORT_TURN: usize = 8;
 /// Runs get this long before new commands are looked at again.
 const TURN: Duration = Duration::from_millis(2);
 /// Timers follow the wall clock, which can jump while we sleep.
@@ -159,7 +161,8 @@ impl Scheduler {
         while !self.has_stopped() {
             let first = commands.recv_timeout(self.idle_time()).ok();
             self.limits = self.shared.policy.read().limits;
-            for command in first.into_iter().chain(commands.try_iter()).take(COMMANDS_PER_TURN) {
+            let most = if self.ready.is_empty() { COMMANDS_PER_SHORT_TURN } else { COMMANDS_PER_TURN };
+            for command in first.into_iter().chain(commands.try_iter()).take(most) {
                 self.guarded(command);
             }
             self.guarded(Self::fire_timers);
