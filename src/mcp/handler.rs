@@ -5,8 +5,8 @@ use std::sync::Arc;
 use axum::http::request::Parts;
 use factline_store::{Origin, Source};
 use rmcp::model::{
-    CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
-    PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+    CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, JsonObject,
+    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
@@ -53,24 +53,32 @@ impl ServerHandler for Handler {
     ) -> Result<CallToolResponse, ErrorData> {
         let arguments = call.arguments.unwrap_or_default();
         if let Some(tool) = meta::find(&call.name) {
-            return Ok(response(tool.call(&self.0, identity(&context), arguments).await));
+            return Ok(result(tool.call(&self.0, identity(&context), arguments).await).into());
         }
-        let actor = match identity(&context) {
-            Some(identity) if identity.may_call(&self.0, &call.name) => identity.user.clone(),
-            // The same whether or not the tool exists.
-            Some(identity) => {
-                let (user, tool) = (&identity.user, &call.name);
-                let cause = format!("credential `{user}` has no tool {tool:?}; an operator can add it to --tools");
-                return Ok(response(ToolResult::error(cause)));
-            }
-            None if self.0.settings().mcp.anonymous == Anonymous::Call => "anonymous".into(),
-            None => {
-                let how = "calling a tool needs a credential; send the whole of secrets/edge.credential as Basic auth";
-                return Ok(response(ToolResult::error(how)));
-            }
-        };
-        Ok(response(self.0.call_tool(&call.name, arguments.into(), Origin::new(Source::Mcp, actor)).await))
+        Ok(call_published(&self.0, identity(&context), &call.name, arguments).await.into())
     }
+}
+
+pub async fn call_published(
+    host: &Host,
+    caller: Option<&Identity>,
+    tool: &str,
+    arguments: JsonObject,
+) -> CallToolResult {
+    let actor = match caller {
+        Some(identity) if identity.may_call(host, tool) => identity.user.clone(),
+        // The same whether or not the tool exists.
+        Some(Identity { user, .. }) => {
+            let cause = format!("credential `{user}` has no tool {tool:?}; an operator can add it to --tools");
+            return result(ToolResult::error(cause));
+        }
+        None if host.settings().mcp.anonymous == Anonymous::Call => "anonymous".into(),
+        None => {
+            let how = "calling a tool needs a credential; send the whole of secrets/edge.credential as Basic auth";
+            return result(ToolResult::error(how));
+        }
+    };
+    result(host.call_tool(tool, arguments.into(), Origin::new(Source::Mcp, actor)).await)
 }
 
 fn identity(context: &RequestContext<RoleServer>) -> Option<&Identity> {
@@ -81,9 +89,9 @@ fn published(tool: ToolInfo) -> Tool {
     Tool::new(tool.name, tool.description, tool.input_schema)
 }
 
-fn response(ToolResult { text, value, is_error }: ToolResult) -> CallToolResponse {
+fn result(ToolResult { text, value, is_error }: ToolResult) -> CallToolResult {
     let mut result = CallToolResult::success(vec![ContentBlock::text(text)]);
     // Clients of the older revisions refuse any other kind of structured content.
     (result.structured_content, result.is_error) = (Some(value).filter(Value::is_object), Some(is_error));
-    result.into()
+    result
 }

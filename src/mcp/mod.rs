@@ -2,6 +2,7 @@
 
 mod handler;
 mod meta;
+mod shortcut;
 
 use std::sync::Arc;
 
@@ -20,6 +21,7 @@ use crate::http::{Peer, Refusal, check_origin, identify, read_body};
 use crate::settings::Anonymous;
 use handler::Handler;
 pub use meta::reserved_tools;
+use shortcut::PlainCall;
 
 type Service = StreamableHttpService<Handler, NeverSessionManager>;
 
@@ -53,9 +55,13 @@ async fn serve(host: Arc<Host>, service: Arc<Service>, request: Request) -> Resu
         request.extensions.insert(identity);
     }
     if takes_json(&request.headers) {
+        if let Some(call) = PlainCall::of(&host, &request, &body) {
+            return Ok(call.answer(&host, &request).await);
+        }
         request.headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
     }
-    Ok(service.handle(Request::from_parts(request, Body::from(body.clone()))).await.map(Body::new))
+    // Boxed, or every request would carry its large future.
+    Ok(Box::pin(service.handle(Request::from_parts(request, Body::from(body.clone())))).await.map(Body::new))
 }
 
 /// Every answer is JSON, but the library turns away a client that does not also name event streams, as curl does not.

@@ -181,3 +181,46 @@ fn a_client_that_takes_json_need_not_name_event_streams() {
         host.request(reqwest::Method::POST, "/mcp").json(&ping).header("accept", accepted).submit().expect(status);
     }
 }
+
+/// A content type with a parameter keeps a call from the shortcut.
+#[test]
+fn the_shortcut_for_plain_calls_answers_as_the_library_does() {
+    let mirrored = tool("mirrored", "region = { type = 'string', x-mcp-header = 'Region' }", &[]);
+    let host = Home::new().settings(&(tool("echo", "", &[]) + &mirrored)).playbook(&echo("echo")).serve();
+    let plain = r#"mcp-protocol-version: 2026-07-28
+mcp-method: tools/call
+mcp-name: echo
+
+{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "echo", "arguments": {"region": "eu"}, "_meta":
+ {"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}}}}"#;
+    let changes = [
+        ("", "", 200),
+        (r#""id": 1"#, r#""id": "one""#, 200),
+        (r#""id": 1, "#, "", 202),
+        (r#""eu""#, "[123456789012345678901234567890, 0.10, null]", 200),
+        (r#""arguments": {"region": "eu"}, "#, "", 200),
+        (r#"{"region": "eu"}"#, "null", 200),
+        ("echo", "ecko", 200),
+        ("echo", "mirrored", 400),
+        ("mcp-name: echo", "mcp-name: mirrored", 400),
+        ("mcp-name: echo", "mcp-name: echo\nmcp-name: echo", 400),
+        ("mcp-method: tools/call", "mcp-method: tools/list", 400),
+        (r#"Version": "2026-07-28"#, r#"Version": "2025-11-25"#, 400),
+        (r#"Capabilities": {}"#, r#"Capabilities": 1"#, 400),
+    ];
+    let credential = host.credential("edge.credential");
+    let (user, password) = credential.split_once(':').unwrap();
+    for (from, to, status) in changes {
+        let text = plain.replace(from, to);
+        let (headers, body) = text.split_once("\n\n").unwrap();
+        let [short, long] = ["application/json", "application/json; charset=utf-8"].map(|content_type| {
+            let mut request = host.request(reqwest::Method::POST, "/mcp").basic_auth(user, Some(password));
+            for (name, value) in headers.lines().filter_map(|line| line.split_once(": ")) {
+                request = request.header(name, value);
+            }
+            let answer = request.header("content-type", content_type).body(body.to_owned()).submit();
+            (answer.status, answer.text)
+        });
+        assert_eq!((&short, short.0), (&long, status), "{from} as {to}");
+    }
+}

@@ -1,0 +1,69 @@
+//! Answers a flawless call of a published tool in revision 2026-07-28 without the library's transport,
+//! whose tasks and copies for each request cost as much as a short run. Anything else is left to it.
+
+use axum::Json;
+use axum::http::request::Parts;
+use axum::http::{Method, header};
+use axum::response::{IntoResponse, Response};
+use rmcp::model::{
+    CallToolRequestMethod, JsonObject, JsonRpcResponse, JsonRpcVersion2_0, ProtocolVersion, RequestId,
+    RequestMetaObject,
+};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::handler::call_published;
+use crate::host::Host;
+
+const REVISION: &ProtocolVersion = &ProtocolVersion::V_2026_07_28;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PlainCall {
+    jsonrpc: JsonRpcVersion2_0,
+    id: RequestId,
+    #[serde(rename = "method")]
+    _method: CallToolRequestMethod,
+    params: Params,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Params {
+    name: String,
+    #[serde(default)]
+    arguments: JsonObject,
+    #[serde(rename = "_meta")]
+    meta: RequestMetaObject,
+}
+
+impl PlainCall {
+    pub fn of(host: &Host, request: &Parts, body: &[u8]) -> Option<Self> {
+        let headers = &request.headers;
+        let has = |name: &str, value: &str| headers.get(name).is_some_and(|found| found == value);
+        let is_plain = request.method == Method::POST
+            && has(header::CONTENT_TYPE.as_str(), "application/json")
+            && has("mcp-protocol-version", REVISION.as_str())
+            && has("mcp-method", "tools/call")
+            && headers.iter().filter(|(name, _)| name.as_str().starts_with("mcp-")).count() == 3;
+        // A struct could be read from a list too.
+        let is_object = body.trim_ascii_start().starts_with(b"{");
+        let call: Self = (is_plain && is_object).then(|| serde_json::from_slice(body).ok())??;
+        let Params { name, meta, .. } = &call.params;
+        let is_whole = has("mcp-name", name)
+            && meta.protocol_version().as_ref() == Some(REVISION)
+            && meta.client_capabilities().is_some();
+        (is_whole && !asks_for_headers(&host.tool(name)?.input_schema)).then_some(call)
+    }
+
+    pub async fn answer(self, host: &Host, request: &Parts) -> Response {
+        let Self { jsonrpc, id, params, .. } = self;
+        let result = call_published(host, request.extensions.get(), &params.name, params.arguments).await;
+        Json(JsonRpcResponse { jsonrpc, id, result }).into_response()
+    }
+}
+
+/// Arguments that a client must repeat in headers, which the library compares.
+fn asks_for_headers(schema: &JsonObject) -> bool {
+    schema.contains_key("x-mcp-header") || schema.values().filter_map(Value::as_object).any(asks_for_headers)
+}
