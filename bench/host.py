@@ -5,6 +5,8 @@ import json
 import select
 import shutil
 import subprocess
+import sys
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -75,7 +77,10 @@ class Host:
     def serving(self, exit_code: int = 0) -> Iterator["Host"]:
         """Run the host for the length of the block, and insist on this way of ending."""
         command = [*self.command, "serve"]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        with (
+            tempfile.TemporaryFile("w+") as log,
+            subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True) as process,
+        ):
             try:
                 addresses = _await_addresses(process)
                 self.pid = process.pid
@@ -84,6 +89,8 @@ class Host:
                 yield self
             finally:
                 _stop(process)
+                log.seek(0)
+                sys.stderr.writelines(line for line in log if "INFO" not in line)
         if process.returncode != exit_code:
             raise HostError(f"the host exited with {process.returncode}")
 
