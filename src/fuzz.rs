@@ -1,6 +1,6 @@
 //! No playbook and no settings make the host panic.
 
-use factline_engine::{Limits, check};
+use factline_engine::{Limits, STACK_BYTES, check};
 use factline_fuzz::fuzz;
 use factline_verbs::Resources;
 use jiff::Timestamp;
@@ -37,7 +37,8 @@ fn fuzz_playbooks(samples: &[&str], wrap: impl Fn(&str) -> String) {
 
 #[test]
 fn playbooks_are_accepted_or_explained() {
-    fuzz_playbooks(&examples_in("yaml"), str::to_owned);
+    let like_the_hosts = std::thread::Builder::new().stack_size(STACK_BYTES);
+    like_the_hosts.spawn(|| fuzz_playbooks(&examples_in("yaml"), str::to_owned)).unwrap().join().unwrap();
 }
 
 #[test]

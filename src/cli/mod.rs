@@ -26,6 +26,7 @@ mod welcome;
 mod worker;
 
 use std::io::ErrorKind;
+use std::panic::resume_unwind;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::{Arc, LazyLock};
@@ -127,12 +128,10 @@ pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let (json, is_host) = (cli.json, matches!(cli.command, Command::Serve | Command::Worker(_)));
     crate::logging::start(is_host);
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();
-    let result = runtime.map_err(anyhow::Error::from).and_then(|runtime| {
-        let result = runtime.block_on(dispatch(cli));
-        runtime.shutdown_background();
-        result
-    });
+    // The main thread's stack is only as large as `ulimit -s` says.
+    let thread = std::thread::Builder::new().name("command".into()).stack_size(STACK_BYTES).spawn(|| execute(cli));
+    let result =
+        thread.map_err(anyhow::Error::from).and_then(|it| it.join().unwrap_or_else(|panic| resume_unwind(panic)));
     let Err(error) = result else { return ExitCode::SUCCESS };
     if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
@@ -145,6 +144,13 @@ pub fn main() -> ExitCode {
         output::note(format_args!("error: {}", message.lines().map(printable).collect::<Vec<_>>().join("\n")));
     }
     ExitCode::FAILURE
+}
+
+fn execute(cli: Cli) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build()?;
+    let result = runtime.block_on(dispatch(cli));
+    runtime.shutdown_background();
+    result
 }
 
 async fn dispatch(cli: Cli) -> Result<()> {

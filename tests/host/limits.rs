@@ -99,3 +99,13 @@ fn a_full_queue_refuses_new_work_and_lets_the_old_finish() {
     host.await_facts("Fact.Run.Completed", 2);
     host.post("echo", json!({})).expect(200);
 }
+
+#[test]
+fn a_deeply_nested_expression_is_explained_however_small_the_stack_limit() {
+    let (home, nested) = (Home::new(), "date(".repeat(148));
+    home.write("deep.yaml", format!("name: a\nsteps: [{{id: a, run: data.set, with: {{n: '${{1 | {nested}1}}'}}}}]"));
+    let mut check = std::process::Command::new("sh");
+    check.args(["-c", r#"ulimit -s 1024 && exec "$@""#, "sh", env!("CARGO_BIN_EXE_factline"), "check"]);
+    let outcome = Outcome::of(check.arg(home.path("deep.yaml")).env("FACTLINE_HOME", home.path(""))).expect(1);
+    assert_mentions(&(outcome.stdout + &outcome.stderr), &["with.n", "syntax error"]);
+}

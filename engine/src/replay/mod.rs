@@ -31,7 +31,7 @@ use crate::Error;
 /// Gives `work` as much stack as the scheduler has, which a page's template may need.
 fn on_own_thread<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T, Error> {
     std::thread::scope(|threads| {
-        let thread = std::thread::Builder::new().name("replay".into()).stack_size(16 << 20);
+        let thread = std::thread::Builder::new().name("replay".into()).stack_size(crate::STACK_BYTES);
         let thread = thread.spawn_scoped(threads, work).map_err(|cause| Error::Unavailable(cause.to_string()))?;
         thread.join().map_err(|_| Error::Refused("the replay crashed; please report this".into()))
     })
