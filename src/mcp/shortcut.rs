@@ -9,8 +9,10 @@ use rmcp::model::{
     CallToolRequestMethod, JsonObject, JsonRpcResponse, JsonRpcVersion2_0, ProtocolVersion, RequestId,
     RequestMetaObject,
 };
-use serde::Deserialize;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::handler::call_published;
 use crate::host::Host;
@@ -24,6 +26,7 @@ pub struct PlainCall {
     id: RequestId,
     #[serde(rename = "method")]
     _method: CallToolRequestMethod,
+    #[serde(deserialize_with = "from_object")]
     params: Params,
 }
 
@@ -46,9 +49,7 @@ impl PlainCall {
             && has("mcp-protocol-version", REVISION.as_str())
             && has("mcp-method", "tools/call")
             && headers.iter().filter(|(name, _)| name.as_str().starts_with("mcp-")).count() == 3;
-        // A struct could be read from a list too.
-        let is_object = body.trim_ascii_start().starts_with(b"{");
-        let call: Self = (is_plain && is_object).then(|| serde_json::from_slice(body).ok())??;
+        let call: Self = is_plain.then(|| from_object(serde_json::from_slice::<&RawValue>(body)?))?.ok()?;
         let Params { name, meta, .. } = &call.params;
         let is_whole = has("mcp-name", name)
             && meta.protocol_version().as_ref() == Some(REVISION)
@@ -60,6 +61,14 @@ impl PlainCall {
         let Self { jsonrpc, id, params, .. } = self;
         let result = call_published(host, request.extensions.get(), &params.name, params.arguments).await;
         Json(JsonRpcResponse { jsonrpc, id, result }).into_response()
+    }
+}
+
+/// A derived struct is read from a list too, which is no MCP.
+fn from_object<'de, D: Deserializer<'de>, T: Deserialize<'de>>(json: D) -> Result<T, D::Error> {
+    match <&RawValue>::deserialize(json)?.get() {
+        text if text.starts_with('{') => serde_json::from_str(text).map_err(D::Error::custom),
+        _ => Err(D::Error::custom("expected an object")),
     }
 }
 

@@ -210,8 +210,7 @@ mcp-name: echo
     ];
     let credential = host.credential("edge.credential");
     let (user, password) = credential.split_once(':').unwrap();
-    for (from, to, status) in changes {
-        let text = plain.replace(from, to);
+    let ask_both_ways = |text: &str| {
         let (headers, body) = text.split_once("\n\n").unwrap();
         let [short, long] = ["application/json", "application/json; charset=utf-8"].map(|content_type| {
             let mut request = host.request(reqwest::Method::POST, "/mcp").basic_auth(user, Some(password));
@@ -221,6 +220,13 @@ mcp-name: echo
             let answer = request.header("content-type", content_type).body(body.to_owned()).submit();
             (answer.status, answer.text)
         });
-        assert_eq!((&short, short.0), (&long, status), "{from} as {to}");
+        assert_eq!(short, long, "{text}");
+        short
+    };
+    for (from, to, status) in changes {
+        assert_eq!(ask_both_ways(&plain.replace(from, to)).0, status, "{from} as {to}");
     }
+    let params_as_list = plain.replace(r#"{"name": "echo", "arguments":"#, r#"["echo","#).replace(r#""_meta":"#, "");
+    let (_, answer) = ask_both_ways(&params_as_list.replace("{}}}}", "{}}]}"));
+    assert!(!answer.contains("structuredContent"), "{answer}");
 }
