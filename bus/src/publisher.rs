@@ -88,7 +88,9 @@ impl Publisher {
         let (done, wait) = mpsc::channel();
         self.after_commit(move || done.send(()).unwrap_or(()));
         self.flush();
-        wait.recv().map_err(|_| Error::Unwritable(self.bus.trouble().unwrap_or("it is closed".into())))
+        wait.recv().map_err(|_| Error::Unwritable(self.bus.trouble().unwrap_or("it is closed".into())))?;
+        self.forget_old();
+        Ok(())
     }
 
     /// One fact, on disk or not.

@@ -49,7 +49,7 @@ async fn a_subscriber_starts_from_any_position_and_goes_on_to_new_facts() {
     let (bus, mut publisher) = open(&folder);
     commit(&mut publisher, MANY);
     // On disk only, on both sides of memory's edge, in memory, at the head and past it.
-    let positions = [Seq::MIN, 0, 1, MANY - 1_025, MANY - 1_024, MANY - 1_023, MANY - 1, MANY, MANY + 1];
+    let positions = [Seq::MIN, 0, 1, MANY - 1_023, MANY - 1_022, MANY - 1_021, MANY - 1, MANY, MANY + 1];
     let subscriptions = positions.map(|position| (position.max(0), bus.subscribe(after(position))));
     commit(&mut publisher, 2);
     for (position, facts) in subscriptions {
